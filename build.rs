@@ -1,0 +1,20 @@
+//! Generates the protocol's Rust types and their JSON form, without `protoc`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let files = protox::compile(["envoy/service/ratelimit/v3/rls.proto"], ["proto"])?;
+    let encoded = files.encode_to_vec();
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
+
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .compile_well_known_types(true)
+        .extern_path(".google.protobuf", "::pbjson_types")
+        .compile_fds(files)?;
+    pbjson_build::Builder::new().register_descriptors(&encoded)?.build(&[".envoy"])?;
+    Ok(())
+}

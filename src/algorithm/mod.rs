@@ -1,0 +1,77 @@
+//! The algorithms. Each turns a limit into the shape of a ledger or a meter, which any store can
+//! then run. None reads a clock or holds state.
+
+mod fixed_window;
+mod leaky_bucket;
+mod sliding_counter;
+mod sliding_log;
+mod sliding_window;
+mod token_bucket;
+
+pub(crate) use fixed_window::Align;
+pub(crate) use leaky_bucket::Wait;
+pub(crate) use sliding_window::{DEFAULT_SLICES, MAX_SLICES};
+
+use crate::store::{Identity, Shape};
+use crate::time::Micros;
+
+/// An algorithm with its own settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Algorithm {
+    FixedWindow(Align),
+    SlidingLog,
+    SlidingCounter,
+    SlidingWindow { slices: u64 },
+    TokenBucket { burst: Option<u64> },
+    LeakyBucket { queue: Option<u64>, wait: Wait },
+}
+
+impl Algorithm {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::FixedWindow(_) => "fixed_window",
+            Self::SlidingLog => "sliding_log",
+            Self::SlidingCounter => "sliding_counter",
+            Self::SlidingWindow { .. } => "sliding_window",
+            Self::TokenBucket { .. } => "token_bucket",
+            Self::LeakyBucket { .. } => "leaky_bucket",
+        }
+    }
+
+    /// The state that enforces `limit` per `window`, for a caller that can wait for `patience`.
+    pub fn shape(&self, limit: u64, window: Micros, patience: Option<Micros>) -> Shape<'_> {
+        match *self {
+            Self::FixedWindow(ref align) => fixed_window::shape(limit, window, align),
+            Self::SlidingLog => sliding_log::shape(limit, window),
+            Self::SlidingCounter => sliding_counter::shape(limit, window),
+            Self::SlidingWindow { slices } => sliding_window::shape(limit, window, slices),
+            Self::TokenBucket { burst } => token_bucket::shape(limit, window, burst),
+            Self::LeakyBucket { queue, wait } => {
+                leaky_bucket::shape(limit, window, queue, wait, patience)
+            }
+        }
+    }
+
+    /// Who waits for an admitted hit's turn, if hits take turns.
+    pub fn wait(&self) -> Option<Wait> {
+        match self {
+            Self::LeakyBucket { wait, .. } => Some(*wait),
+            _ => None,
+        }
+    }
+
+    /// Whether a cost that does not fit can be recorded all the same.
+    pub fn takes_debt(&self) -> bool {
+        !matches!(self, Self::LeakyBucket { .. })
+    }
+
+    /// Adds what gives stored counts their meaning. Sizes stay out, so that they can change.
+    pub fn identify(&self, identity: &mut Identity) {
+        identity.push(self.name().as_bytes());
+        match self {
+            Self::FixedWindow(align) => align.identify(identity),
+            Self::SlidingWindow { slices } => identity.push(&slices.to_le_bytes()),
+            _ => {}
+        }
+    }
+}

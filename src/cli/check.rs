@@ -1,0 +1,26 @@
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::options::PolicyFlags;
+use crate::Policy;
+use crate::text::Count;
+
+#[derive(clap::Args)]
+pub(super) struct Check {
+    /// Policy files, or directories of them
+    #[arg(required = true)]
+    policy: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: PolicyFlags,
+}
+
+impl Check {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let policy = Policy::load(&self.policy, self.reading.options())?;
+        let (domains, rules) =
+            (Count(policy.domain_count(), "domain"), Count(policy.rule_count(), "rule"));
+        writeln!(stdout(), "ok: {domains}, {rules}")?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

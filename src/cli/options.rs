@@ -1,0 +1,141 @@
+//! Groups of flags, each of which configures one component.
+
+use clap::Args;
+use tracing::level_filters::LevelFilter;
+
+use super::variables::{DECISIONS, LOGS, POLICY, REPLIES, Switch};
+use crate::server::{HeaderNames, ReplyOptions};
+use crate::telemetry::{self, LogFormat};
+use crate::{RefusedCalls, Settings, policy};
+
+#[derive(Args)]
+#[command(next_help_heading = POLICY)]
+pub(super) struct PolicyFlags {
+    /// Join documents that name the same domain
+    #[arg(long, switch(), default_value = "false")]
+    merge_domain_config: bool,
+    /// Skip files and directories whose names start with a dot
+    #[arg(long, switch(), default_value = "false")]
+    runtime_ignoredotfiles: bool,
+    /// Make `unit: month` the UTC calendar month, not 30 days
+    #[arg(long, switch(), default_value = "false")]
+    use_calendar_month_rate_limit: bool,
+}
+
+impl PolicyFlags {
+    pub fn options(&self) -> policy::Options {
+        policy::Options {
+            merge_domains: self.merge_domain_config,
+            ignore_dotfiles: self.runtime_ignoredotfiles,
+            calendar_months: self.use_calendar_month_rate_limit,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = DECISIONS)]
+pub(super) struct DecisionFlags {
+    /// Count and report as usual, but admit every call
+    #[arg(long, switch(), default_value = "false")]
+    shadow_mode: bool,
+    /// Refuse a call only when all its limited descriptors are over
+    #[arg(long, switch(), default_value = "false")]
+    quota_mode: bool,
+    /// false: charge refused calls to every limit; true: only to limits that are over
+    #[arg(long, switch())]
+    stop_cache_key_increment_when_overlimit: Option<bool>,
+}
+
+impl DecisionFlags {
+    pub fn settings(&self) -> Settings {
+        let refused_calls = match self.stop_cache_key_increment_when_overlimit {
+            None => RefusedCalls::ChargeBills,
+            Some(true) => RefusedCalls::ChargeBillsIfOver,
+            Some(false) => RefusedCalls::ChargeAll,
+        };
+        Settings { shadow_mode: self.shadow_mode, quota_mode: self.quota_mode, refused_calls }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = REPLIES)]
+pub(super) struct ReplyFlags {
+    /// Echo the request and the rules' metadata as dynamic metadata
+    #[arg(long, switch(), default_value = "false")]
+    response_dynamic_metadata: bool,
+    /// Add limit, remaining and reset headers to the response
+    #[arg(long, switch(), default_value = "false")]
+    limit_response_headers_enabled: bool,
+    /// The name of the response's limit header
+    #[arg(long, default_value = "RateLimit-Limit", value_parser = header_name)]
+    limit_limit_header: String,
+    /// The name of the response's remaining header
+    #[arg(long, default_value = "RateLimit-Remaining", value_parser = header_name)]
+    limit_remaining_header: String,
+    /// The name of the response's reset header
+    #[arg(long, default_value = "RateLimit-Reset", value_parser = header_name)]
+    limit_reset_header: String,
+    /// Add a limit and a remaining header to the response for each unit of time
+    #[arg(long, switch(), default_value = "false")]
+    limit_per_unit_headers_enabled: bool,
+    /// Add limit, remaining and reset headers to the request that Envoy forwards
+    #[arg(long, switch(), default_value = "false")]
+    limit_request_headers_enabled: bool,
+    /// The name of the request's limit header
+    #[arg(long, default_value = "RateLimit-Limit", value_parser = header_name)]
+    limit_request_limit_header: String,
+    /// The name of the request's remaining header
+    #[arg(long, default_value = "RateLimit-Remaining", value_parser = header_name)]
+    limit_request_remaining_header: String,
+    /// The name of the request's reset header
+    #[arg(long, default_value = "RateLimit-Reset", value_parser = header_name)]
+    limit_request_reset_header: String,
+}
+
+impl ReplyFlags {
+    pub fn options(self) -> ReplyOptions {
+        ReplyOptions {
+            response_headers: self.limit_response_headers_enabled.then_some(HeaderNames {
+                limit: self.limit_limit_header,
+                remaining: self.limit_remaining_header,
+                reset: self.limit_reset_header,
+            }),
+            request_headers: self.limit_request_headers_enabled.then_some(HeaderNames {
+                limit: self.limit_request_limit_header,
+                remaining: self.limit_request_remaining_header,
+                reset: self.limit_request_reset_header,
+            }),
+            per_unit_headers: self.limit_per_unit_headers_enabled,
+            dynamic_metadata: self.response_dynamic_metadata,
+        }
+    }
+}
+
+fn header_name(name: &str) -> Result<String, http::header::InvalidHeaderName> {
+    name.parse::<http::HeaderName>().map(|_| name.into())
+}
+
+#[derive(Args)]
+#[command(next_help_heading = LOGS)]
+pub(super) struct LogFlags {
+    /// error, warn, info or debug; debug logs a sample of the calls
+    #[arg(long, default_value = "info", value_parser = log_level)]
+    log_level: LevelFilter,
+    /// How log lines are written
+    #[arg(long, default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
+}
+
+impl LogFlags {
+    pub fn start(&self) {
+        telemetry::start_logging(self.log_level, self.log_format);
+    }
+}
+
+fn log_level(name: &str) -> Result<LevelFilter, &'static str> {
+    match name.to_ascii_lowercase().as_str() {
+        "warning" => Ok(LevelFilter::WARN),
+        "fatal" | "panic" => Ok(LevelFilter::ERROR),
+        other => other.parse().or(Err("write error, warn, info or debug")),
+    }
+}

@@ -1,0 +1,146 @@
+//! The load generator.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Write;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use hdrhistogram::Histogram;
+use tokio::task::{JoinSet, LocalSet};
+
+use super::Connection;
+use crate::proto::{self, RateLimitRequest, rate_limit_response::Code};
+use crate::server::Address;
+use crate::time::micros;
+
+/// How long a call may take.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// In an entry's value, this stands for the number of a key.
+pub(crate) const KEY_PLACEHOLDER: &str = "{key}";
+
+pub(crate) struct Load {
+    pub server: Address,
+    pub request: RateLimitRequest,
+    pub keys: u64,
+    pub connections: usize,
+    pub in_flight: usize,
+    pub duration: Duration,
+    pub max_calls: u64,
+}
+
+pub(crate) struct Tally {
+    pub admitted: u64,
+    pub refused: u64,
+    pub failed: u64,
+    pub first_failure: Option<anyhow::Error>,
+    /// In microseconds.
+    pub latency: Histogram<u64>,
+    pub elapsed: Duration,
+}
+
+/// Only the overall code of a reply, which is cheaper to decode.
+#[derive(prost::Message)]
+struct Verdict {
+    #[prost(enumeration = "Code", tag = 1)]
+    code: i32,
+}
+
+struct Run {
+    load: Load,
+    started: Instant,
+    sent: Cell<u64>,
+    tally: RefCell<Tally>,
+}
+
+impl Load {
+    pub async fn run(self) -> anyhow::Result<Tally> {
+        let mut connections = Vec::new();
+        for _ in 0..self.connections {
+            connections.push(Connection::open(&self.server, TIMEOUT).await?);
+        }
+        let latency = Histogram::new_with_max(micros(Duration::from_secs(3_600)), 3)?;
+        let tally = Tally {
+            admitted: 0,
+            refused: 0,
+            failed: 0,
+            first_failure: None,
+            latency,
+            elapsed: Duration::ZERO,
+        };
+        let run = Rc::new(Run {
+            load: self,
+            started: Instant::now(),
+            sent: Cell::new(0),
+            tally: tally.into(),
+        });
+
+        let (local, mut callers) = (LocalSet::new(), JoinSet::new());
+        for connection in &connections {
+            for _ in 0..run.load.in_flight {
+                callers.spawn_local_on(run.clone().caller(connection.clone()), &local);
+            }
+        }
+        let all =
+            tokio::time::timeout(run.load.duration + TIMEOUT, local.run_until(callers.join_all()));
+        all.await
+            .map_err(|_| anyhow::anyhow!("the server stopped answering"))?
+            .into_iter()
+            .collect::<anyhow::Result<()>>()?;
+        let run =
+            Rc::into_inner(run).ok_or_else(|| anyhow::anyhow!("a caller is still running"))?;
+        Ok(Tally { elapsed: run.started.elapsed(), ..run.tally.into_inner() })
+    }
+}
+
+impl Run {
+    async fn caller(self: Rc<Self>, mut connection: Connection) -> anyhow::Result<()> {
+        let method = Connection::method(proto::SHOULD_RATE_LIMIT)?;
+        let mut request = self.load.request.clone();
+        let mut now = Instant::now();
+        while now - self.started < self.load.duration && self.sent.get() < self.load.max_calls {
+            self.name_key(&mut request, self.sent.replace(self.sent.get() + 1));
+            let verdict = connection.call::<Verdict>(&method, &request).await;
+            let sent_at = std::mem::replace(&mut now, Instant::now());
+            self.tally.borrow_mut().record(verdict, now - sent_at);
+        }
+        Ok(())
+    }
+
+    fn name_key(&self, request: &mut RateLimitRequest, ordinal: u64) {
+        // Multiplying by a large prime visits every key, in a scattered order.
+        let key = (u128::from(ordinal) * 2_654_435_761 % u128::from(self.load.keys)) as u64;
+        let templates = self.load.request.descriptors.iter().flat_map(|it| &it.entries);
+        for (entry, template) in
+            request.descriptors.iter_mut().flat_map(|it| &mut it.entries).zip(templates)
+        {
+            if let Some((before, after)) = template.value.split_once(KEY_PLACEHOLDER) {
+                entry.value.truncate(before.len());
+                let _ = write!(entry.value, "{key}{after}");
+            }
+        }
+    }
+}
+
+impl Tally {
+    pub fn calls(&self) -> u64 {
+        self.admitted + self.refused + self.failed
+    }
+
+    fn record(&mut self, verdict: anyhow::Result<Verdict>, latency: Duration) {
+        self.latency.saturating_record(micros(latency));
+        match verdict.map(|verdict| verdict.code()) {
+            Ok(Code::Ok) => self.admitted += 1,
+            Ok(Code::OverLimit) => self.refused += 1,
+            failure => {
+                self.failed += 1;
+                let reason = || {
+                    failure
+                        .err()
+                        .unwrap_or_else(|| anyhow::anyhow!("the reply has no overall code"))
+                };
+                self.first_failure.get_or_insert_with(reason);
+            }
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Calls a `ShouldRateLimit` server.
+
+mod connection;
+pub(crate) mod load;
+
+pub(crate) use connection::Connection;

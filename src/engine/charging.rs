@@ -1,0 +1,55 @@
+//! What a refused call is charged.
+
+use super::Descriptor;
+use crate::policy::{Charge, Limit};
+use crate::store::{Shape, WhenRefused};
+
+/// Switches that apply to every rule.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Count and report as usual, but admit every call at once.
+    pub shadow_mode: bool,
+    /// Treat every rule as if it had `quota_mode`.
+    pub quota_mode: bool,
+    /// What limits without a `charge` key do with refused calls.
+    pub refused_calls: RefusedCalls,
+}
+
+/// Which limits a refused call is charged to. A plain limit that is over counts it in every case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RefusedCalls {
+    /// Those whose descriptor states its own cost, which is how Envoy bills for finished work.
+    #[default]
+    ChargeBills,
+    /// Those whose descriptor states its own cost, if they are over.
+    ChargeBillsIfOver,
+    /// All of them.
+    ChargeAll,
+}
+
+pub(super) fn when_refused(
+    limit: &Limit,
+    descriptor: &Descriptor,
+    settings: &Settings,
+) -> WhenRefused {
+    let bill = descriptor.cost.is_some() && limit.algorithm.takes_debt();
+    match (limit.charge, settings.refused_calls) {
+        (Some(Charge::Admitted), _) => WhenRefused::Free,
+        (Some(Charge::Always), _) | (None, RefusedCalls::ChargeAll) => WhenRefused::Always,
+        (None, RefusedCalls::ChargeBills) if bill => WhenRefused::Always,
+        _ if bill || limit.plain => WhenRefused::IfOver,
+        _ => WhenRefused::Free,
+    }
+}
+
+/// The count at which a limit takes no more debt.
+pub(super) fn debt_ceiling(limit: &Limit, shape: &Shape) -> u64 {
+    if !limit.algorithm.takes_debt() {
+        0
+    } else if limit.names_algorithm {
+        shape.capacity() + limit.size
+    } else {
+        u64::MAX
+    }
+}

@@ -1,0 +1,166 @@
+//! From the store's outcomes to the answer.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::Settings;
+use super::plan::{Match, Plan};
+use crate::algorithm::Wait;
+use crate::policy::Limit;
+use crate::store::{self, Action, Op, Vote};
+use crate::time::{Micros, Unit};
+
+/// A rule's free-form `metadata`.
+pub type Metadata = serde_json::Map<String, serde_json::Value>;
+
+/// The answer to a [`Call`](crate::Call).
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The request may pass.
+    pub admitted: bool,
+    /// For a refused call, how long until the same call would pass.
+    pub retry_after: Option<Duration>,
+    /// How long to wait before acting on an admission, for a leaky bucket with `wait: server`.
+    pub hold: Duration,
+    /// How much longer still, for a leaky bucket with `wait: caller`.
+    pub delay: Option<Duration>,
+    /// A limit that names an `algorithm` refused, so gRPC replies carry `retry_after`.
+    pub(crate) announces_retry: bool,
+    statuses: SmallVec<[Status; 2]>,
+}
+
+/// What became of one descriptor.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    /// No limit applies.
+    Unmatched,
+    /// Its rule is `unlimited`.
+    Unlimited,
+    /// Where it stands against its limit; of several, the one that binds.
+    Limited(Standing),
+}
+
+/// Where a descriptor stands against a limit, after the call.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Standing {
+    /// The cost did not fit, and the rule is not in shadow mode.
+    pub over: bool,
+    /// The limit's `name`.
+    pub name: Option<Arc<str>>,
+    /// The hits that a window admits.
+    pub limit: u64,
+    /// The window as a number of units, if it is a whole number of seconds.
+    pub period: Option<(u32, Unit)>,
+    /// The hits that would still fit; 0 when this cost did not.
+    pub remaining: u64,
+    /// Until the limit is whole again or, when the cost did not fit, until it would.
+    pub reset_in: Duration,
+    /// It is one of the call's quotas.
+    pub quota: bool,
+    /// The rule's `metadata`.
+    pub metadata: Option<Arc<Metadata>>,
+}
+
+impl Decision {
+    /// One status for each descriptor, in order.
+    pub fn statuses(&self) -> &[Status] {
+        &self.statuses
+    }
+
+    pub(super) fn of(plan: &Plan, settings: &Settings) -> Self {
+        let mut decision = Self { admitted: !store::refused(&plan.ops), ..Self::default() };
+        let mut start = 0;
+        for (index, matched) in (0..).zip(&plan.matches) {
+            let count = plan.ops[start..].iter().take_while(|op| op.descriptor == index).count();
+            let own = plan.ops[start..start + count].iter().zip(&plan.limits[start..]);
+            start += count;
+            decision.statuses.push(match own.min_by_key(|(op, _)| slack(op)) {
+                Some((op, limit)) => Status::Limited(Standing::of(op, limit, matched, settings)),
+                None if matched.rule.is_some_and(|rule| rule.unlimited) => Status::Unlimited,
+                None => Status::Unmatched,
+            });
+        }
+        if !decision.admitted {
+            decision.explain_refusal(plan);
+        } else if !settings.shadow_mode {
+            decision.take_turns(plan);
+        }
+        decision
+    }
+
+    fn explain_refusal(&mut self, plan: &Plan) {
+        let ready_in = |ops: &[Op], vote| {
+            ops.iter().filter(|op| op.vote == vote).map(|op| op.outcome.ready_in).max()
+        };
+        // Every enforced limit must be ready, but only one of the quotas.
+        let descriptors = plan.ops.chunk_by(|a, b| a.descriptor == b.descriptor);
+        let first_quota = descriptors.filter_map(|ops| ready_in(ops, Vote::Quota)).min();
+        self.retry_after =
+            ready_in(&plan.ops, Vote::Refuse).max(first_quota).map(Duration::from_micros);
+        self.announces_retry = (plan.ops.iter().zip(&plan.limits)).any(|(op, limit)| {
+            op.outcome.over && op.vote != Vote::Abstain && limit.names_algorithm
+        });
+    }
+
+    fn take_turns(&mut self, plan: &Plan) {
+        let (mut hold, mut delay): (Micros, Option<Micros>) = (0, None);
+        for (op, limit) in plan.ops.iter().zip(&plan.limits) {
+            let Some(wait) = limit.algorithm.wait() else { continue };
+            let queued = op.action == Action::Charge && op.cost > 0 && !op.outcome.over;
+            if queued && !plan.matches[usize::from(op.descriptor)].shadowed() {
+                match wait {
+                    Wait::Server => hold = hold.max(op.outcome.turn_in),
+                    Wait::Caller => delay = delay.max(Some(op.outcome.turn_in)),
+                }
+            }
+        }
+        self.hold = Duration::from_micros(hold);
+        self.delay = delay.map(|delay| Duration::from_micros(delay.saturating_sub(hold)));
+    }
+}
+
+impl Status {
+    /// The standing, if a limit applies.
+    pub fn standing(&self) -> Option<&Standing> {
+        match self {
+            Self::Limited(standing) => Some(standing),
+            Self::Unmatched | Self::Unlimited => None,
+        }
+    }
+}
+
+impl Standing {
+    fn of(op: &Op, limit: &Limit, matched: &Match, settings: &Settings) -> Self {
+        let outcome = &op.outcome;
+        Self {
+            over: outcome.over && !matched.shadowed(),
+            name: limit.name.clone(),
+            limit: limit.size,
+            period: limit.period,
+            remaining: remaining(op),
+            reset_in: Duration::from_micros(if outcome.over {
+                outcome.ready_in
+            } else {
+                outcome.reset_in
+            }),
+            quota: matched.in_quota(settings),
+            metadata: matched.rule.and_then(|rule| rule.metadata.clone()),
+        }
+    }
+}
+
+fn remaining(op: &Op) -> u64 {
+    if op.outcome.over { 0 } else { op.shape.capacity().saturating_sub(op.outcome.used) }
+}
+
+/// The limit with the least slack binds: the one that is over for longest, else the one with the
+/// fewest hits left, and of those the one that takes longest to recover.
+fn slack(op: &Op) -> impl Ord + use<> {
+    let over_for = op.outcome.over.then_some(op.outcome.ready_in);
+    (Reverse(over_for), remaining(op), Reverse(op.outcome.reset_in))
+}

@@ -1,0 +1,120 @@
+//! From a call to the operations that it asks of the store.
+
+use hashbrown::HashSet;
+use smallvec::SmallVec;
+
+use super::{Call, Settings, charging};
+use crate::policy::{Limit, Policy, Rule};
+use crate::store::{Action, Identity, Key, Op, Outcome, Secret, Vote};
+use crate::time::micros;
+
+/// A call, matched against a policy.
+#[derive(Default)]
+pub(super) struct Plan<'a> {
+    /// One for each descriptor.
+    pub matches: SmallVec<[Match<'a>; 4]>,
+    pub ops: SmallVec<[Op<'a>; 4]>,
+    /// The limit behind each of `ops`.
+    pub limits: SmallVec<[&'a Limit; 4]>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Match<'a> {
+    pub rule: Option<&'a Rule>,
+    limits: &'a [Limit],
+    key: Key,
+}
+
+/// The limits that the call's descriptors bring, in their order.
+pub(super) fn requested_limits(call: &Call, policy: &Policy) -> Vec<Limit> {
+    let requested = call.descriptors.iter().filter_map(|descriptor| descriptor.limit);
+    requested
+        .map(|it| Limit::requested(it.size.into(), it.unit, it.multiplier, policy.options()))
+        .collect()
+}
+
+impl Match<'_> {
+    pub fn shadowed(&self) -> bool {
+        self.rule.is_some_and(|rule| rule.shadow)
+    }
+
+    pub fn in_quota(&self, settings: &Settings) -> bool {
+        settings.quota_mode || self.rule.is_some_and(|rule| rule.quota)
+    }
+}
+
+impl<'a> Plan<'a> {
+    pub fn match_rules(
+        &mut self,
+        call: &Call,
+        policy: &'a Policy,
+        requested: &'a [Limit],
+        secret: &Secret,
+    ) {
+        let Some(rules) = policy.domain(call.domain) else {
+            return self.matches.resize(call.descriptors.len(), Match::default());
+        };
+        let mut requested = requested.chunks(1);
+        for descriptor in &call.descriptors {
+            let mut identity = Identity::default();
+            identity.push(call.domain);
+            let (rule, limits) = if descriptor.limit.is_some() {
+                descriptor.entries.iter().for_each(|entry| entry.identify(&mut identity));
+                (None, requested.next().unwrap_or_default())
+            } else {
+                let rule = rules.find(&descriptor.entries, &mut identity);
+                (rule, rule.map_or(&[][..], |rule| &rule.limits))
+            };
+            let key = if limits.is_empty() { Key::default() } else { identity.hash(secret) };
+            self.matches.push(Match { rule, limits, key });
+        }
+    }
+
+    /// Lists one operation for each limit that matched and was not replaced.
+    pub fn list_ops(&mut self, call: &Call, settings: &Settings) {
+        let replaced = self.replaced_names();
+        let is_replaced = |limit: &Limit| {
+            replaced
+                .as_ref()
+                .zip(limit.name.as_deref())
+                .is_some_and(|(names, name)| names.contains(name))
+        };
+        let mut quota_is_shadowed = false;
+        for (index, (matched, descriptor)) in (0..).zip(self.matches.iter().zip(&call.descriptors))
+        {
+            for limit in matched.limits.iter().filter(|limit| !is_replaced(limit)) {
+                let in_quota = matched.in_quota(settings) && !descriptor.refund;
+                quota_is_shadowed |= in_quota && matched.shadowed();
+                let shape =
+                    limit.algorithm.shape(limit.size, limit.window, call.patience.map(micros));
+                self.limits.push(limit);
+                self.ops.push(Op {
+                    key: matched.key.with(limit.tag),
+                    shape,
+                    action: if descriptor.refund { Action::Refund } else { Action::Charge },
+                    cost: descriptor.cost.unwrap_or(call.cost),
+                    descriptor: index,
+                    vote: match (settings.shadow_mode || matched.shadowed(), in_quota) {
+                        (true, _) => Vote::Abstain,
+                        (false, true) => Vote::Quota,
+                        (false, false) => Vote::Refuse,
+                    },
+                    when_refused: charging::when_refused(limit, descriptor, settings),
+                    debt_ceiling: charging::debt_ceiling(limit, &shape),
+                    outcome: Outcome::default(),
+                });
+            }
+        }
+        // A shadowed quota is never over, so the quotas can never all be.
+        if quota_is_shadowed {
+            let quotas = self.ops.iter_mut().filter(|op| op.vote == Vote::Quota);
+            quotas.for_each(|op| op.vote = Vote::Abstain);
+        }
+    }
+
+    fn replaced_names(&self) -> Option<HashSet<&'a str>> {
+        let rules = self.matches.iter().filter_map(|matched| matched.rule);
+        let mut names = rules.flat_map(|rule| &rule.replaces).map(|name| &**name).peekable();
+        names.peek().is_some().then(|| names.collect())
+    }
+}

@@ -1,0 +1,62 @@
+//! A policy as it was written: a tree of scalars, lists and maps that remember their places.
+
+mod report;
+pub(super) mod yaml;
+
+pub(super) use report::{Quoted, Report};
+
+use std::rc::Rc;
+
+/// A place in a source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Span {
+    pub source: u32,
+    /// Byte offsets.
+    pub start: u32,
+    pub end: u32,
+    /// Counted from 1.
+    pub line: u32,
+    pub column: u32,
+}
+
+/// Cloning is cheap, so an alias shares the tree of its anchor.
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub span: Span,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Value {
+    Null,
+    /// A scalar keeps its spelling: the key that holds it decides whether `1.10` is a number.
+    Scalar {
+        text: Rc<str>,
+        quoted: bool,
+    },
+    List(Rc<[Node]>),
+    Map(Rc<[(Node, Node)]>),
+}
+
+impl Node {
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    /// What it is, for a message.
+    pub fn describe(&self) -> String {
+        match &self.value {
+            Value::Null => "empty".into(),
+            Value::Scalar { text, .. } => Quoted(text).to_string(),
+            Value::List(_) => "a list".into(),
+            Value::Map(_) => "a map".into(),
+        }
+    }
+}

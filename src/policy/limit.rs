@@ -1,0 +1,75 @@
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::Options;
+use crate::algorithm::{Algorithm, Align};
+use crate::store::{Identity, Key, Secret};
+use crate::time::{Calendar, MAX_WINDOW, Micros, Unit};
+
+/// The largest `limit`, `burst` or `queue`.
+pub(crate) const MAX_LIMIT: u64 = 1_000_000_000_000_000;
+
+/// What a limit does with a call that is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Charge {
+    Admitted,
+    Always,
+}
+
+/// So many hits a window, by some algorithm.
+#[derive(Clone, Debug)]
+pub(crate) struct Limit {
+    pub name: Option<Arc<str>>,
+    pub size: u64,
+    pub window: Micros,
+    /// The window as replies state it.
+    pub period: Option<(u32, Unit)>,
+    pub algorithm: Algorithm,
+    /// Written with an `algorithm` key.
+    pub names_algorithm: bool,
+    /// Written with envoyproxy/ratelimit's keys alone.
+    pub plain: bool,
+    pub charge: Option<Charge>,
+    /// Sets its counters apart from those of other limits on the same descriptor.
+    pub tag: Key,
+}
+
+impl Limit {
+    /// The plain limit that a request brings.
+    pub fn requested(size: u64, unit: Unit, multiplier: u32, options: Options) -> Self {
+        let multiplier = multiplier.max(1);
+        let window = unit.length().saturating_mul(multiplier.into()).min(MAX_WINDOW);
+        let align = default_align((multiplier == 1).then_some(unit), options);
+        let algorithm = Algorithm::FixedWindow(align);
+        Self {
+            name: None,
+            size,
+            window,
+            period: Some((multiplier, unit)),
+            tag: tag(&algorithm, window, ""),
+            algorithm,
+            names_algorithm: false,
+            plain: true,
+            charge: None,
+        }
+    }
+}
+
+/// How a fixed window of this `unit` is aligned when nothing says.
+pub(super) fn default_align(unit: Option<Unit>, options: Options) -> Align {
+    if unit == Some(Unit::Month) && options.calendar_months {
+        Align::Calendar(Calendar { unit: Unit::Month, zone: TimeZone::UTC })
+    } else {
+        Align::Clock
+    }
+}
+
+/// `listed_name` is the limit's name inside `rate_limits`, and empty elsewhere.
+pub(super) fn tag(algorithm: &Algorithm, window: Micros, listed_name: &str) -> Key {
+    let mut identity = Identity::default();
+    identity.push(listed_name.as_bytes());
+    identity.push(&window.to_le_bytes());
+    algorithm.identify(&mut identity);
+    identity.hash(&Secret::NONE)
+}

@@ -1,0 +1,79 @@
+//! Policy: which limits apply to which descriptors.
+//!
+//! A [`Source`] is parsed into documents, one validator checks them and reports every mistake, and
+//! what it builds is a tree of rules that is ready for matching.
+
+mod document;
+mod limit;
+mod mistake;
+mod rules;
+mod source;
+mod validate;
+
+pub(crate) use limit::{Charge, Limit, MAX_LIMIT};
+pub use mistake::{Mistake, Mistakes};
+pub(crate) use rules::{Rule, Rules};
+pub use source::Source;
+
+use std::path::Path;
+
+use hashbrown::HashMap;
+
+/// How policies are found and read.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Join documents that name the same domain, instead of refusing them.
+    pub merge_domains: bool,
+    /// Skip files and directories whose names start with a dot.
+    pub ignore_dotfiles: bool,
+    /// Make `unit: month` the UTC calendar month in fixed windows that have no `align`.
+    pub calendar_months: bool,
+}
+
+/// The rules of one or more domains, checked and ready for an [`Engine`](crate::Engine).
+#[derive(Debug, Default)]
+pub struct Policy {
+    domains: HashMap<Box<[u8]>, Rules>,
+    rule_count: usize,
+    options: Options,
+}
+
+impl Policy {
+    /// Reads a policy from YAML text, with the default options.
+    pub fn parse(yaml: &str) -> Result<Self, Mistakes> {
+        Self::from_sources(
+            &[Source { name: "policy".into(), text: yaml.into() }],
+            Options::default(),
+        )
+    }
+
+    /// Reads the policy in these files and directories.
+    pub fn load(paths: &[impl AsRef<Path>], options: Options) -> Result<Self, Mistakes> {
+        let (sources, unreadable) = source::read(paths, options);
+        validate::policy(&sources, options, unreadable)
+    }
+
+    /// Reads a policy from texts that are in memory.
+    pub fn from_sources(sources: &[Source], options: Options) -> Result<Self, Mistakes> {
+        validate::policy(sources, options, Vec::new())
+    }
+
+    /// How many domains it has.
+    pub fn domain_count(&self) -> usize {
+        self.domains.len()
+    }
+
+    /// How many rules it has, nested ones included.
+    pub fn rule_count(&self) -> usize {
+        self.rule_count
+    }
+
+    pub(crate) fn domain(&self, name: &[u8]) -> Option<&Rules> {
+        self.domains.get(name)
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        self.options
+    }
+}

@@ -1,0 +1,168 @@
+//! The tree of rules, and how a descriptor finds its way down.
+
+mod wildcard;
+
+pub(super) use wildcard::Wildcard;
+
+use std::io::Write;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ipnet::IpNet;
+use prefix_trie::joint::JointPrefixMap;
+use smallvec::SmallVec;
+
+use super::Limit;
+use crate::store::Identity;
+use crate::{Entry, Metadata};
+
+/// One item of a `descriptors` list.
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub key: Box<str>,
+    pub selector: Selector,
+    /// All the values that it matches share one counter.
+    pub shared: bool,
+    pub limits: Box<[Limit]>,
+    pub unlimited: bool,
+    pub replaces: Box<[Box<str>]>,
+    pub shadow: bool,
+    pub quota: bool,
+    pub metadata: Option<Arc<Metadata>>,
+    pub children: Option<Box<Rules>>,
+}
+
+/// The values that a rule matches.
+#[derive(Debug)]
+pub(crate) enum Selector {
+    Exact(Box<str>),
+    Ranges(Box<[IpNet]>),
+    Wildcard(Wildcard),
+    Any,
+}
+
+/// Sibling rules, indexed by what they match.
+#[derive(Debug, Default)]
+pub(crate) struct Rules {
+    rules: Vec<Rule>,
+    by_key: HashMap<Box<[u8]>, Candidates>,
+    /// The rare rules whose key has a `*`, with their patterns for key and value.
+    wildcard_keys: Vec<(usize, Wildcard, Wildcard)>,
+}
+
+/// The rules for one key, as places in `rules`, in order of precedence.
+#[derive(Debug, Default)]
+struct Candidates {
+    exact: HashMap<Box<[u8]>, usize>,
+    ranges: Option<Box<JointPrefixMap<IpNet, usize>>>,
+    wildcards: Vec<(usize, Wildcard)>,
+    any: Option<usize>,
+}
+
+impl Rules {
+    /// Adds a rule whose key and selector no sibling has.
+    pub(super) fn add(&mut self, rule: Rule) {
+        let place = self.rules.len();
+        if rule.key.contains('*') {
+            let value = match &rule.selector {
+                Selector::Exact(value) => Wildcard::new(value),
+                Selector::Wildcard(pattern) => pattern.clone(),
+                Selector::Ranges(_) | Selector::Any => Wildcard::new("*"),
+            };
+            self.wildcard_keys.push((place, Wildcard::new(&rule.key), value));
+        } else {
+            let candidates = self.by_key.entry(rule.key.as_bytes().into()).or_default();
+            match &rule.selector {
+                Selector::Exact(value) => {
+                    drop(candidates.exact.insert(value.as_bytes().into(), place))
+                }
+                Selector::Ranges(ranges) => {
+                    for range in ranges {
+                        candidates.ranges.get_or_insert_default().insert(*range, place);
+                    }
+                }
+                Selector::Wildcard(pattern) => candidates.wildcards.push((place, pattern.clone())),
+                Selector::Any => candidates.any = Some(place),
+            }
+        }
+        self.rules.push(rule);
+    }
+
+    /// The rule that the last of `entries` reaches, never backtracking. On the way, `identity`
+    /// gets the entries as they name its counters.
+    pub fn find(&self, entries: &[Entry], identity: &mut Identity) -> Option<&Rule> {
+        let (last, path) = entries.split_last()?;
+        let mut level = self;
+        for entry in path {
+            level = level.step(entry, identity)?.children.as_deref()?;
+        }
+        level.step(last, identity)
+    }
+
+    fn step(&self, entry: &Entry, identity: &mut Identity) -> Option<&Rule> {
+        let candidates = self.by_key.get(entry.key);
+        if let Some(&place) = candidates.and_then(|candidates| candidates.exact.get(entry.value)) {
+            entry.identify(identity);
+            return Some(&self.rules[place]);
+        }
+        if let Some((place, range, address)) = candidates.and_then(|all| all.range_of(entry.value))
+        {
+            let rule = &self.rules[place];
+            identify_address(entry, rule.shared.then_some(range), address, identity);
+            return Some(rule);
+        }
+        let by_value = candidates.and_then(|candidates| candidates.wildcard_for(entry.value));
+        let by_key = self
+            .wildcard_keys
+            .iter()
+            .find(|(_, key, value)| key.matches(entry.key) && value.matches(entry.value))
+            .map(|(place, _, value)| (*place, value));
+        let first_wildcard = by_value.into_iter().chain(by_key).min_by_key(|(place, _)| *place);
+        let rule =
+            &self.rules[first_wildcard.map(|(place, _)| place).or_else(|| candidates?.any)?];
+        match first_wildcard {
+            Some((_, pattern)) if rule.shared => {
+                identity.push(entry.key);
+                identity.push_shared(pattern.as_str().as_bytes());
+            }
+            _ => entry.identify(identity),
+        }
+        Some(rule)
+    }
+}
+
+impl Candidates {
+    /// The rule with the longest prefix that holds the address in `value`.
+    fn range_of(&self, value: &[u8]) -> Option<(usize, IpNet, IpAddr)> {
+        let ranges = self.ranges.as_ref()?;
+        let address = str::from_utf8(value).ok()?.parse::<IpAddr>().ok()?.to_canonical();
+        let (range, place) = ranges.get_lpm(&address.into())?;
+        Some((*place, range, address))
+    }
+
+    fn wildcard_for(&self, value: &[u8]) -> Option<(usize, &Wildcard)> {
+        let (place, pattern) = self.wildcards.iter().find(|(_, pattern)| pattern.matches(value))?;
+        Some((*place, pattern))
+    }
+}
+
+/// An IPv6 address has many spellings, and all must name one counter.
+fn identify_address(
+    entry: &Entry,
+    shared: Option<IpNet>,
+    address: IpAddr,
+    identity: &mut Identity,
+) {
+    let mut text = SmallVec::<[u8; 48]>::new();
+    identity.push(entry.key);
+    if let Some(range) = shared {
+        let _ = write!(text, "{range}");
+        identity.push_shared(&text);
+    } else if entry.value.contains(&b':') {
+        let _ = write!(text, "{address}");
+        identity.push(&text);
+    } else {
+        identity.push(entry.value);
+    }
+}

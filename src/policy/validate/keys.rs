@@ -1,0 +1,57 @@
+//! Which keys belong where.
+
+/// A kind of map in a policy.
+pub(super) struct Place {
+    pub name: &'static str,
+    pub keys: &'static [&'static str],
+}
+
+pub(super) const DOCUMENT: Place =
+    Place { name: "a policy", keys: &["domain", "descriptors", "name"] };
+
+pub(super) const RULE: Place = Place {
+    name: "a descriptor",
+    keys: &[
+        "key",
+        "value",
+        "cidr",
+        "rate_limit",
+        "rate_limits",
+        "descriptors",
+        "shadow_mode",
+        "quota_mode",
+        "share_threshold",
+        "metadata",
+        "detailed_metric",
+        "value_to_metric",
+    ],
+};
+
+/// The keys of envoyproxy/ratelimit come first.
+pub(super) const LIMIT: Place = Place {
+    name: "a rate limit",
+    keys: &[
+        "requests_per_unit",
+        "unit",
+        "unlimited",
+        "name",
+        "replaces",
+        "algorithm",
+        "limit",
+        "window",
+        "charge",
+        "align",
+        "time_zone",
+        "slices",
+        "burst",
+        "queue",
+        "wait",
+    ],
+};
+
+/// The keys that make a limit other than plain.
+pub(super) const OUR_LIMIT_KEYS: &[&str] = LIMIT.keys.split_at(5).1;
+
+pub(super) const REPLACED: Place = Place { name: "an item of `replaces`", keys: &["name"] };
+
+pub(super) const PLACES: [&Place; 3] = [&DOCUMENT, &RULE, &LIMIT];

@@ -1,0 +1,222 @@
+//! A rule's `rate_limit` or `rate_limits`.
+
+use jiff::tz::TimeZone;
+
+use super::{fields::Fields, keys};
+use crate::algorithm::{Algorithm, Align, DEFAULT_SLICES, MAX_SLICES, Wait};
+use crate::policy::document::Quoted;
+use crate::policy::limit::{default_align, tag};
+use crate::policy::{Charge, Limit, MAX_LIMIT, Options};
+use crate::time::{Calendar, Micros, Unit};
+
+const MAX_LIMITS_PER_RULE: usize = 32;
+
+/// Reads an algorithm's own keys.
+type ReadAlgorithm = fn(&Fields, Option<Window>, Options) -> Option<Algorithm>;
+
+/// Each algorithm's name, its own keys, and how to read them. The first is the default.
+const ALGORITHMS: [(&str, (&[&str], ReadAlgorithm)); 6] = [
+    ("fixed_window", (&["align", "time_zone"], fixed_window)),
+    ("sliding_log", (&[], |_, _, _| Some(Algorithm::SlidingLog))),
+    ("sliding_counter", (&[], |_, _, _| Some(Algorithm::SlidingCounter))),
+    ("sliding_window", (&["slices"], sliding_window)),
+    ("token_bucket", (&["burst"], token_bucket)),
+    ("leaky_bucket", (&["queue", "wait"], leaky_bucket)),
+];
+
+#[derive(Default)]
+pub(super) struct Limits {
+    pub limits: Vec<Limit>,
+    pub unlimited: bool,
+    pub replaces: Vec<Box<str>>,
+}
+
+#[derive(Clone, Copy)]
+struct Window {
+    length: Micros,
+    /// Set when it was written as a `unit`.
+    unit: Option<Unit>,
+}
+
+pub(super) fn read_all(rule: &Fields, options: Options) -> Limits {
+    let mut all = Limits::default();
+    let open = |node| Fields::of(node, &keys::LIMIT, rule.report);
+    if let Some(fields) = rule.get("rate_limit").and_then(open) {
+        rule.forbid(
+            "rate_limits",
+            "cannot be used with `rate_limit`",
+            "move that limit into the list",
+        );
+        let name = all.names(&fields);
+        all.unlimited = fields.flag("unlimited");
+        if all.unlimited {
+            check_unlimited(&fields);
+        } else {
+            all.limits.extend(read(&fields, name, "", options));
+        }
+    }
+
+    let listed = rule.list("rate_limits");
+    if listed.len() > MAX_LIMITS_PER_RULE {
+        rule.forbid(
+            "rate_limits",
+            &format!("holds more than {MAX_LIMITS_PER_RULE} limits"),
+            "remove some",
+        );
+    }
+    let mut names = Vec::new();
+    for fields in listed.iter().take(MAX_LIMITS_PER_RULE).filter_map(open) {
+        if fields.flag("unlimited") {
+            fields.forbid(
+                "unlimited",
+                "cannot be one of several limits",
+                "use `rate_limit: {unlimited: true}`",
+            );
+            continue;
+        }
+        let name = all.names(&fields).or_else(|| fields.required_text("name", "name: burst"));
+        if let Some(name) = name.filter(|name| names.contains(name)) {
+            let message = format!("two limits of this rule are named {}", Quoted(name));
+            rule.report.add(
+                fields.value_span("name"),
+                message,
+                "the name tells their counters apart; change one",
+            );
+        }
+        names.extend(name);
+        all.limits.extend(read(&fields, name, name.unwrap_or_default(), options));
+    }
+    all
+}
+
+impl Limits {
+    /// Reads a limit's `replaces`, and returns its own name.
+    fn names<'a>(&mut self, fields: &Fields<'a>) -> Option<&'a str> {
+        let name = fields.text("name");
+        if name.is_some_and(|name| name.contains(char::is_control)) {
+            fields.forbid(
+                "name",
+                "has a control character",
+                "Envoy puts the name in a header; remove it",
+            );
+        }
+        for item in fields.list("replaces") {
+            let item = Fields::of(item, &keys::REPLACED, fields.report);
+            let Some(replaced) =
+                item.as_ref().and_then(|item| item.required_text("name", "name: base"))
+            else {
+                continue;
+            };
+            if Some(replaced) == name {
+                fields.forbid(
+                    "replaces",
+                    &format!("names this limit itself, {}", Quoted(replaced)),
+                    "name another limit",
+                );
+            }
+            self.replaces.push(replaced.into());
+        }
+        name
+    }
+}
+
+/// Generated files write every key, so a count and an empty or `UNKNOWN` unit may stand here.
+fn check_unlimited(fields: &Fields) {
+    fields.count("requests_per_unit", 0..=u32::MAX.into());
+    let unit = fields.text("unit").filter(|unit| !unit.eq_ignore_ascii_case("unknown"));
+    for key in keys::OUR_LIMIT_KEYS.iter().chain(unit.map(|_| &"unit")) {
+        fields.forbid(key, "cannot be used with `unlimited`", "keep one of them");
+    }
+}
+
+fn read(fields: &Fields, name: Option<&str>, listed_name: &str, options: Options) -> Option<Limit> {
+    let size = match fields.one_of(&["requests_per_unit", "limit"], "requests_per_unit: 100") {
+        Some("limit") => fields.count("limit", 0..=MAX_LIMIT),
+        Some(key) => fields.count(key, 0..=u32::MAX.into()),
+        None => None,
+    };
+    let window = match fields.one_of(&["unit", "window"], "unit: minute") {
+        Some("window") => fields.duration("window").map(|length| Window { length, unit: None }),
+        Some(key) => fields
+            .choice(key, &Unit::NAMED)
+            .map(|unit| Window { length: unit.length(), unit: Some(unit) }),
+        None => None,
+    };
+    let charge =
+        fields.choice("charge", &[("admitted", Charge::Admitted), ("always", Charge::Always)]);
+    let algorithm = algorithm(fields, window, options)?;
+    let window = window?.length;
+    Some(Limit {
+        name: name.map(Into::into),
+        size: size?,
+        window,
+        period: Unit::measure(window),
+        tag: tag(&algorithm, window, listed_name),
+        algorithm,
+        names_algorithm: fields.has("algorithm"),
+        plain: !keys::OUR_LIMIT_KEYS.iter().any(|key| fields.has(key)),
+        charge,
+    })
+}
+
+fn algorithm(fields: &Fields, window: Option<Window>, options: Options) -> Option<Algorithm> {
+    let (own_keys, read) = if fields.has("algorithm") {
+        fields.choice("algorithm", &ALGORITHMS)?
+    } else {
+        ALGORITHMS[0].1
+    };
+    for (owner, (keys, _)) in ALGORITHMS {
+        for key in keys.iter().filter(|key| fields.has(key) && !own_keys.contains(key)) {
+            let help = format!("remove it, or set `algorithm: {owner}`");
+            fields.forbid(key, "has no meaning for this algorithm", &help);
+        }
+    }
+    read(fields, window, options)
+}
+
+fn fixed_window(fields: &Fields, window: Option<Window>, options: Options) -> Option<Algorithm> {
+    // A calendar takes more keys to build, so the choice leaves it open.
+    let choices =
+        [("clock", Some(Align::Clock)), ("first_hit", Some(Align::FirstHit)), ("calendar", None)];
+    let chosen = if fields.has("align") {
+        fields.choice("align", &choices)?
+    } else {
+        Some(default_align(window.and_then(|window| window.unit), options))
+    };
+    if chosen.is_some() {
+        fields.forbid("time_zone", "needs calendar windows", "add `align: calendar`");
+    }
+    chosen.or_else(|| calendar(fields, window).map(Align::Calendar)).map(Algorithm::FixedWindow)
+}
+
+fn calendar(fields: &Fields, window: Option<Window>) -> Option<Calendar> {
+    let known = |name: &str| TimeZone::get(name.trim()).ok().filter(|zone| !zone.is_unknown());
+    let zone =
+        fields.parse("time_zone", known, || "write an IANA name such as `Europe/Berlin`".into());
+    let unit = match (window?.unit, Unit::measure(window?.length)) {
+        (Some(unit), _) => unit,
+        // `30d` is not a calendar month.
+        (None, Some((1, unit))) if unit <= Unit::Week => unit,
+        _ => fields.fail(
+            "window",
+            "calendar windows are one `unit` long",
+            "write, for example, `unit: month`",
+        )?,
+    };
+    Some(Calendar { unit, zone: zone.unwrap_or(TimeZone::UTC) })
+}
+
+fn sliding_window(fields: &Fields, _: Option<Window>, _: Options) -> Option<Algorithm> {
+    let slices = fields.count("slices", 1..=MAX_SLICES).unwrap_or(DEFAULT_SLICES);
+    Some(Algorithm::SlidingWindow { slices })
+}
+
+fn token_bucket(fields: &Fields, _: Option<Window>, _: Options) -> Option<Algorithm> {
+    Some(Algorithm::TokenBucket { burst: fields.count("burst", 1..=MAX_LIMIT) })
+}
+
+fn leaky_bucket(fields: &Fields, _: Option<Window>, _: Options) -> Option<Algorithm> {
+    let wait = fields.choice("wait", &[("server", Wait::Server), ("caller", Wait::Caller)]);
+    let queue = fields.count("queue", 0..=MAX_LIMIT);
+    Some(Algorithm::LeakyBucket { queue, wait: wait.unwrap_or(Wait::Server) })
+}

@@ -1,0 +1,81 @@
+//! The one validator: it turns documents into a policy, and goes on after each mistake so that one
+//! run reports them all.
+
+mod fields;
+mod keys;
+mod limit;
+mod metadata;
+mod rule;
+mod scalar;
+
+use hashbrown::HashMap;
+
+use self::{fields::Fields, rule::Siblings};
+use super::document::{Node, Quoted, Report, Span, yaml};
+use super::{Mistake, Mistakes, Options, Policy, Source};
+
+pub(super) fn policy(
+    sources: &[Source],
+    options: Options,
+    mut mistakes: Vec<Mistake>,
+) -> Result<Policy, Mistakes> {
+    let report = Report::new(sources);
+    let mut validator = Validator { report: &report, options, rule_count: 0 };
+    let mut domains = HashMap::new();
+    for (index, source) in (0..).zip(sources) {
+        for document in yaml::parse(index, &source.text, &report) {
+            validator.document(&document, &mut domains);
+        }
+    }
+    let rule_count = validator.rule_count;
+
+    mistakes.extend(report.into_mistakes());
+    if mistakes.is_empty() && domains.is_empty() {
+        let help = "a policy is a YAML file that starts with `domain: NAME`";
+        mistakes.push(Mistake::general("found no policy".into(), Some(help.into())));
+    }
+    if !mistakes.is_empty() {
+        return Err(Mistakes(mistakes));
+    }
+    let domains = domains.into_iter().map(|(name, domain)| (name, domain.siblings.rules)).collect();
+    Ok(Policy { domains, rule_count, options })
+}
+
+struct Validator<'a> {
+    report: &'a Report<'a>,
+    options: Options,
+    rule_count: usize,
+}
+
+/// A domain that more documents may add to.
+#[derive(Default)]
+struct Domain {
+    declared_at: Span,
+    siblings: Siblings,
+}
+
+impl Validator<'_> {
+    fn document(&mut self, document: &Node, domains: &mut HashMap<Box<[u8]>, Domain>) {
+        let Some(fields) = Fields::of(document, &keys::DOCUMENT, self.report) else { return };
+        fields.text("name");
+        let mut nameless = Domain::default();
+        let domain = match fields.required_text("domain", "domain: shop") {
+            Some(name) => {
+                let at = fields.value_span("domain");
+                let new = || Domain { declared_at: at, ..Domain::default() };
+                let domain = domains.entry(name.as_bytes().into()).or_insert_with(new);
+                if domain.declared_at == at || self.options.merge_domains {
+                    domain
+                } else {
+                    let first = self.report.locate(domain.declared_at);
+                    let message = format!("the domain {} is also defined at {first}", Quoted(name));
+                    let help = "join the two, or set MERGE_DOMAIN_CONFIG=true";
+                    self.report.add(at, message, help);
+                    &mut nameless
+                }
+            }
+            None => &mut nameless,
+        };
+        self.rules(&fields, &mut domain.siblings, 1);
+    }
+}

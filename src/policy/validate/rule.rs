@@ -1,0 +1,155 @@
+//! The items of a `descriptors` list.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use ipnet::{IpNet, Ipv4Net};
+
+use super::{Validator, fields::Fields, keys, limit, metadata};
+use crate::MAX_ENTRIES;
+use crate::policy::document::{Node, Quoted, Span, Value};
+use crate::policy::rules::{Rule, Rules, Selector, Wildcard};
+
+/// One level of rules while it is being read.
+#[derive(Default)]
+pub(super) struct Siblings {
+    pub rules: Rules,
+    /// Where each key and value, or key and range, was first claimed.
+    claimed: HashMap<(Box<str>, Claim), Span>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Claim {
+    Value(Box<str>),
+    Range(IpNet),
+}
+
+impl Validator<'_> {
+    /// Reads the `descriptors` of `parent`, which are `depth` entries down.
+    pub(super) fn rules(&mut self, parent: &Fields, siblings: &mut Siblings, depth: usize) {
+        for item in parent.list("descriptors") {
+            let Some(fields) = Fields::of(item, &keys::RULE, self.report) else { continue };
+            if depth > MAX_ENTRIES {
+                let message = format!("descriptors are nested more than {MAX_ENTRIES} deep");
+                self.report.add(fields.span, message, "no request can reach this rule; remove it");
+            } else if let Some(rule) = self.rule(&fields, depth) {
+                siblings.add(rule, &fields);
+                self.rule_count += 1;
+            }
+        }
+    }
+
+    fn rule(&mut self, fields: &Fields, depth: usize) -> Option<Rule> {
+        let key = fields.required_text("key", "key: user");
+        let selector = selector(fields);
+        let limits = limit::read_all(fields, self.options);
+        let metadata = fields.get("metadata").and_then(|node| metadata::read(node, self.report));
+        let [shared, shadow, quota, ..] =
+            ["share_threshold", "shadow_mode", "quota_mode", "detailed_metric", "value_to_metric"]
+                .map(|key| fields.flag(key));
+        let mut children = Siblings::default();
+        self.rules(fields, &mut children, depth + 1);
+
+        let (key, selector) = (key?, selector?);
+        if key.contains('*') {
+            fields.forbid("cidr", "cannot be used with a `*` in the key", "name the key in full");
+        } else if shared && matches!(selector, Selector::Exact(_) | Selector::Any) {
+            let label = label(key, fields.text("value").unwrap_or_default());
+            let reason = format!("needs a `*` or a `cidr`, and the rule {label} has neither");
+            fields.forbid(
+                "share_threshold",
+                &reason,
+                "`value: \"*\"` gives all values one counter",
+            );
+        }
+        Some(Rule {
+            key: key.into(),
+            selector,
+            shared,
+            limits: limits.limits.into(),
+            unlimited: limits.unlimited,
+            replaces: limits.replaces.into(),
+            shadow,
+            quota,
+            metadata: metadata.filter(|metadata| !metadata.is_empty()).map(Arc::new),
+            children: (!children.claimed.is_empty()).then(|| children.rules.into()),
+        })
+    }
+}
+
+impl Siblings {
+    fn add(&mut self, rule: Rule, fields: &Fields) {
+        let claims = match &rule.selector {
+            Selector::Exact(value) => vec![Claim::Value(value.clone())],
+            Selector::Wildcard(pattern) => vec![Claim::Value(pattern.as_str().into())],
+            Selector::Any => vec![Claim::Value("".into())],
+            Selector::Ranges(ranges) => ranges.iter().copied().map(Claim::Range).collect(),
+        };
+        for claim in claims {
+            let claim = (rule.key.clone(), claim);
+            let Some(&first) = self.claimed.get(&claim) else {
+                self.claimed.insert(claim, fields.span);
+                continue;
+            };
+            let label = match claim.1 {
+                Claim::Value(value) => label(&rule.key, &value),
+                Claim::Range(range) => label(&rule.key, &range.to_string()),
+            };
+            let message =
+                format!("the rule {label} is also defined at {}", fields.report.locate(first));
+            fields.report.add(
+                fields.span,
+                message,
+                "keep one; `rate_limits` gives a rule several limits",
+            );
+        }
+        self.rules.add(rule);
+    }
+}
+
+fn label(key: &str, value: &str) -> String {
+    let equals = if value.is_empty() { "" } else { "=" };
+    Quoted(&format!("{key}{equals}{value}")).to_string()
+}
+
+fn selector(fields: &Fields) -> Option<Selector> {
+    match (fields.text("value"), fields.get("cidr")) {
+        (Some(_), Some(_)) => {
+            fields.fail("cidr", "`cidr` cannot be used with `value`", "keep one of them")
+        }
+        (Some(value), None) if value.contains('*') => {
+            Some(Selector::Wildcard(Wildcard::new(value)))
+        }
+        (Some(value), None) => Some(Selector::Exact(value.into())),
+        (None, None) => Some(Selector::Any),
+        (None, Some(cidr)) => {
+            let items = match &cidr.value {
+                Value::List(items) if !items.is_empty() => items,
+                _ => std::slice::from_ref(cidr),
+            };
+            let mut ranges: Vec<_> = items.iter().filter_map(|item| range(item, fields)).collect();
+            ranges.sort_unstable();
+            ranges.dedup();
+            Some(Selector::Ranges(ranges.into()))
+        }
+    }
+}
+
+fn range(node: &Node, fields: &Fields) -> Option<IpNet> {
+    let text = node.text().unwrap_or_default().trim();
+    let Some(range) = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+    else {
+        let message = format!("`cidr` cannot be {}", node.describe());
+        return fields.report.fail(
+            node.span,
+            message,
+            "write a range such as `10.0.0.0/8` or `fd00::/8`",
+        );
+    };
+    // Requests' IPv4-mapped addresses are matched as IPv4, so such ranges must be too.
+    match (range.network().to_canonical(), range.prefix_len().checked_sub(96)) {
+        (IpAddr::V4(network), Some(length)) => Ipv4Net::new(network, length).ok().map(IpNet::V4),
+        _ => Some(range.trunc()),
+    }
+}

@@ -1,0 +1,49 @@
+//! Caps the replies that are held for a caller. Envoy admits every request, unchecked, while 1,024
+//! of its calls are pending, and it counts those of all its connections together.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Weak};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+const HELD_PER_CONNECTION: usize = 256;
+const HELD_PER_HOST: usize = 768;
+
+/// The other end of one connection.
+pub(in crate::server) struct Caller {
+    on_connection: Arc<Semaphore>,
+    on_host: Arc<Semaphore>,
+}
+
+/// Room for one held reply. Dropping it makes room again.
+pub(in crate::server) struct Seat {
+    _permits: [OwnedSemaphorePermit; 2],
+}
+
+impl Caller {
+    pub fn has_seat(&self) -> bool {
+        self.on_connection.available_permits() > 0 && self.on_host.available_permits() > 0
+    }
+
+    pub fn take_seat(&self) -> Option<Seat> {
+        let take = |seats: &Arc<Semaphore>| seats.clone().try_acquire_owned().ok();
+        Some(Seat { _permits: [take(&self.on_connection)?, take(&self.on_host)?] })
+    }
+}
+
+/// The hosts that have connections. All peers of a Unix socket count as one.
+#[derive(Default)]
+pub(super) struct Hosts(HashMap<Option<IpAddr>, Weak<Semaphore>>);
+
+impl Hosts {
+    pub fn caller(&mut self, host: Option<IpAddr>) -> Caller {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, seats| seats.strong_count() > 0);
+        }
+        let known = self.0.entry(host).or_default();
+        let on_host = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(HELD_PER_HOST)));
+        *known = Arc::downgrade(&on_host);
+        Caller { on_connection: Arc::new(Semaphore::new(HELD_PER_CONNECTION)), on_host }
+    }
+}

@@ -1,0 +1,63 @@
+//! The dynamic metadata that `RESPONSE_DYNAMIC_METADATA` asks for.
+
+use pbjson_types::Struct;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::request::{Descriptor, Request};
+use crate::text::Escaped;
+use crate::{Decision, Metadata, Status};
+
+/// The request, and the `metadata` of the rules that it passed.
+pub(super) fn echo(request: &Request, decision: &Decision) -> Struct {
+    let mut echo = json!({
+        "domain": Escaped(&request.domain).to_string(),
+        "descriptors": request.descriptors.iter().map(descriptor).collect::<Value>(),
+    });
+    if request.hits_addend != 0 {
+        echo["hitsAddend"] = f64::from(request.hits_addend).into();
+    }
+    let mut merged = Metadata::new();
+    let passed =
+        decision.statuses().iter().filter_map(Status::standing).filter(|standing| !standing.over);
+    passed
+        .filter_map(|standing| standing.metadata.as_deref())
+        .for_each(|more| merge(&mut merged, more));
+    if !merged.is_empty() {
+        echo["metadata"] = merged.into();
+    }
+    Struct::deserialize(echo).unwrap_or_default()
+}
+
+fn descriptor(descriptor: &Descriptor) -> Value {
+    let entries =
+        descriptor.entries.iter().map(|it| format!("{}={}", Escaped(&it.key), Escaped(&it.value)));
+    let mut echo = json!({ "entries": entries.collect::<Value>() });
+    if let Some(cost) = descriptor.hits_addend {
+        echo["hitsAddend"] = (cost as f64).into();
+    }
+    if let Some(limit) = &descriptor.limit {
+        // Protobuf's text format, which leaves out a count of 0.
+        let size = Some(limit.requests_per_unit).filter(|size| *size > 0);
+        let parts = [
+            size.map(|size| format!("requests_per_unit:{size}")),
+            Some(format!("unit:{}", limit.unit().as_str_name())),
+            limit
+                .unit_multiplier
+                .map(|multiplier| format!("unit_multiplier:{{value:{multiplier}}}")),
+        ];
+        echo["limit"] = parts.into_iter().flatten().collect::<Vec<_>>().join(" ").into();
+    }
+    echo
+}
+
+/// Maps merge; otherwise what is there stays.
+fn merge(into: &mut Metadata, from: &Metadata) {
+    for (key, value) in from {
+        match (into.get_mut(key), value) {
+            (Some(Value::Object(into)), Value::Object(from)) => merge(into, from),
+            (Some(_), _) => {}
+            (None, _) => drop(into.insert(key.clone(), value.clone())),
+        }
+    }
+}

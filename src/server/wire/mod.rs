@@ -1,0 +1,12 @@
+//! Converts between the protocol's messages and the engine's types, for gRPC and JSON alike.
+
+mod headers;
+mod json;
+mod metadata;
+mod reply;
+mod request;
+
+pub(crate) use headers::HeaderNames;
+pub(super) use reply::Reply;
+pub(crate) use reply::ReplyOptions;
+pub(super) use request::{BadRequest, Request};

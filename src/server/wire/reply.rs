@@ -1,0 +1,109 @@
+use std::time::Duration;
+
+use super::headers::{self, HeaderNames, header};
+use super::{Request, metadata};
+use crate::proto::RateLimitResponse;
+use crate::proto::rate_limit_response::{Code, DescriptorStatus, RateLimit, rate_limit};
+use crate::{Decision, Standing, Status, Unit};
+
+/// What replies carry besides the statuses.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReplyOptions {
+    pub response_headers: Option<HeaderNames>,
+    pub request_headers: Option<HeaderNames>,
+    pub per_unit_headers: bool,
+    pub dynamic_metadata: bool,
+}
+
+pub(in crate::server) struct Reply {
+    pub message: RateLimitResponse,
+    /// In seconds, for every refusal.
+    pub retry_after: Option<u64>,
+}
+
+impl Reply {
+    pub fn new(request: &Request, decision: &Decision, options: &ReplyOptions) -> Self {
+        let retry_after = decision.retry_after.map(|wait| seconds(wait).max(1));
+        let mut message = RateLimitResponse {
+            overall_code: code(!decision.admitted),
+            statuses: decision.statuses().iter().map(status).collect(),
+            ..RateLimitResponse::default()
+        };
+        if let Some(names) = &options.response_headers {
+            message.response_headers_to_add.extend(headers::binding(decision, names));
+        }
+        if let Some(names) = &options.request_headers {
+            message.request_headers_to_add.extend(headers::binding(decision, names));
+        }
+        if options.per_unit_headers {
+            message.response_headers_to_add.extend(headers::per_unit(decision));
+        }
+        if options.dynamic_metadata {
+            message.dynamic_metadata = Some(metadata::echo(request, decision));
+        }
+        if let Some(seconds) = retry_after.filter(|_| decision.announces_retry) {
+            message.response_headers_to_add.push(header("retry-after", seconds));
+        }
+        if let Some(delay) = decision.delay {
+            let millis = delay.as_micros().div_ceil(1_000);
+            message.request_headers_to_add.push(header("x-envoy-fault-delay-request", millis));
+            let fields = &mut message.dynamic_metadata.get_or_insert_default().fields;
+            fields.insert("delay_ms".into(), (millis as f64).into());
+        }
+        Self { message, retry_after }
+    }
+}
+
+fn status(status: &Status) -> DescriptorStatus {
+    let passed = DescriptorStatus { code: code(false), ..DescriptorStatus::default() };
+    match status {
+        Status::Unmatched => passed,
+        Status::Unlimited => DescriptorStatus { limit_remaining: u32::MAX, ..passed },
+        Status::Limited(standing) => DescriptorStatus {
+            code: code(standing.over),
+            current_limit: Some(current_limit(standing)),
+            limit_remaining: saturate(standing.remaining),
+            duration_until_reset: Some(pbjson_types::Duration {
+                seconds: seconds(standing.reset_in) as i64,
+                nanos: 0,
+            }),
+        },
+    }
+}
+
+fn current_limit(standing: &Standing) -> RateLimit {
+    let (multiplier, unit) = standing.period.unzip();
+    RateLimit {
+        requests_per_unit: saturate(standing.limit),
+        unit: unit.map_or(rate_limit::Unit::Unknown, Into::into).into(),
+        name: standing.name.as_deref().unwrap_or_default().into(),
+        unit_multiplier: multiplier.filter(|multiplier| *multiplier > 1).map(Into::into),
+    }
+}
+
+fn code(over: bool) -> i32 {
+    if over { Code::OverLimit } else { Code::Ok }.into()
+}
+
+pub(super) fn saturate(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+/// Rounded up, because Envoy rounds down and a caller would come back too soon.
+pub(super) fn seconds(duration: Duration) -> u64 {
+    duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
+}
+
+impl From<Unit> for rate_limit::Unit {
+    fn from(unit: Unit) -> Self {
+        match unit {
+            Unit::Second => Self::Second,
+            Unit::Minute => Self::Minute,
+            Unit::Hour => Self::Hour,
+            Unit::Day => Self::Day,
+            Unit::Week => Self::Week,
+            Unit::Month => Self::Month,
+            Unit::Year => Self::Year,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! `RateLimitRequest` as the server reads it.
+//!
+//! Its strings are bytes here. Envoy forwards header bytes that are not UTF-8 and admits the request
+//! when the call fails, so a strict decoder would let any caller skip every limit.
+
+use bytes::Bytes;
+use prost::Message;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::json;
+use crate::proto::rate_limit_response::rate_limit::Unit as WireUnit;
+use crate::{Call, InvalidCall, RequestedLimit, Unit};
+
+/// Decoding makes a request up to fifty times larger, so from this size on it is counted first.
+const COUNT_FIRST_BYTES: usize = 16 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub(in crate::server) enum BadRequest {
+    #[error(transparent)]
+    Call(#[from] InvalidCall),
+    #[error("a descriptor's limit has no valid unit")]
+    NoUnit,
+    #[error(transparent)]
+    Protobuf(#[from] prost::DecodeError),
+    #[error("the body is not a valid request: {0}")]
+    Json(#[from] serde_json::Error),
+}
+
+#[derive(Message, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with a domain and descriptors")]
+pub(in crate::server) struct Request {
+    #[prost(bytes = "bytes", tag = 1)]
+    #[serde(deserialize_with = "json::text")]
+    pub domain: Bytes,
+    #[prost(message, repeated, tag = 2)]
+    #[serde(deserialize_with = "json::or_default")]
+    pub descriptors: Vec<Descriptor>,
+    #[prost(uint32, tag = 3)]
+    #[serde(alias = "hitsAddend", deserialize_with = "json::count")]
+    pub hits_addend: u32,
+}
+
+#[derive(Message, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with entries")]
+pub(in crate::server) struct Descriptor {
+    #[prost(message, repeated, tag = 1)]
+    #[serde(deserialize_with = "json::or_default")]
+    pub entries: Vec<Entry>,
+    #[prost(message, optional, tag = 2)]
+    pub limit: Option<Limit>,
+    #[prost(message, optional, tag = 3)]
+    #[serde(alias = "hitsAddend", deserialize_with = "json::optional_count")]
+    pub hits_addend: Option<u64>,
+    #[prost(bool, tag = 4)]
+    #[serde(alias = "isNegativeHits", deserialize_with = "json::or_default")]
+    pub is_negative_hits: bool,
+}
+
+#[derive(Message, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with a key and a value")]
+pub(in crate::server) struct Entry {
+    #[prost(bytes = "bytes", tag = 1)]
+    #[serde(deserialize_with = "json::text")]
+    pub key: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    #[serde(deserialize_with = "json::text")]
+    pub value: Bytes,
+}
+
+#[derive(Message, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with requests_per_unit and a unit")]
+pub(in crate::server) struct Limit {
+    #[prost(uint32, tag = 1)]
+    #[serde(alias = "requestsPerUnit", deserialize_with = "json::count")]
+    pub requests_per_unit: u32,
+    #[prost(enumeration = "WireUnit", tag = 2)]
+    #[serde(deserialize_with = "json::unit")]
+    pub unit: i32,
+    #[prost(message, optional, tag = 3)]
+    #[serde(alias = "unitMultiplier", deserialize_with = "json::optional_count")]
+    pub unit_multiplier: Option<u32>,
+}
+
+impl Request {
+    pub fn from_protobuf(message: Bytes) -> Result<Self, BadRequest> {
+        if message.len() > COUNT_FIRST_BYTES {
+            InvalidCall::check_size(
+                outline::Descriptors::decode(&*message)?.items.iter().map(|()| 0),
+            )?;
+            let outline = outline::Request::decode(&*message)?;
+            InvalidCall::check_size(outline.descriptors.iter().map(|it| it.entries.len()))?;
+        }
+        Ok(Self::decode(message)?)
+    }
+
+    pub fn from_json(body: &[u8]) -> Result<Self, BadRequest> {
+        #[derive(Deserialize)]
+        struct Outline<T> {
+            descriptors: Option<Vec<T>>,
+        }
+        #[derive(Deserialize)]
+        struct Entries {
+            entries: Option<Vec<IgnoredAny>>,
+        }
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        if body.len() > COUNT_FIRST_BYTES {
+            let outline: Outline<IgnoredAny> = serde_json::from_slice(body)?;
+            InvalidCall::check_size(outline.descriptors.unwrap_or_default().iter().map(|_| 0))?;
+            let outline: Outline<Entries> = serde_json::from_slice(body)?;
+            let descriptors = outline.descriptors.unwrap_or_default();
+            InvalidCall::check_size(
+                descriptors.iter().map(|it| it.entries.as_ref().map_or(0, Vec::len)),
+            )?;
+        }
+        Ok(serde_json::from_slice(body)?)
+    }
+
+    pub fn call(&self) -> Result<Call<'_>, BadRequest> {
+        let mut call = Call::new(&self.domain).cost(self.hits_addend.into());
+        for descriptor in &self.descriptors {
+            let entries = descriptor.entries.iter();
+            call.descriptors.push(crate::Descriptor {
+                entries: entries
+                    .map(|entry| crate::Entry { key: &entry.key, value: &entry.value })
+                    .collect(),
+                cost: descriptor.hits_addend,
+                refund: descriptor.is_negative_hits,
+                limit: descriptor.limit.as_ref().map(Limit::requested).transpose()?,
+            });
+        }
+        Ok(call)
+    }
+}
+
+impl Limit {
+    fn requested(&self) -> Result<RequestedLimit, BadRequest> {
+        let mut units = Unit::NAMED.into_iter().map(|(_, unit)| unit);
+        let unit =
+            units.find(|unit| WireUnit::from(*unit) == self.unit()).ok_or(BadRequest::NoUnit)?;
+        Ok(RequestedLimit {
+            size: self.requests_per_unit,
+            unit,
+            multiplier: self.unit_multiplier.unwrap_or(1),
+        })
+    }
+}
+
+/// Views of a request that count its parts. A list of `()` takes no memory.
+mod outline {
+    use prost::Message;
+
+    #[derive(Message)]
+    pub struct Descriptors {
+        #[prost(message, repeated, tag = 2)]
+        pub items: Vec<()>,
+    }
+
+    #[derive(Message)]
+    pub struct Request {
+        #[prost(message, repeated, tag = 2)]
+        pub descriptors: Vec<Entries>,
+    }
+
+    #[derive(Message)]
+    pub struct Entries {
+        #[prost(message, repeated, tag = 1)]
+        pub entries: Vec<()>,
+    }
+}

@@ -1,0 +1,124 @@
+use smallvec::SmallVec;
+
+use crate::store::{LedgerShape, MAX_COUNT};
+use crate::time::Micros;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    /// When the count is gone, fading included.
+    pub expires: Micros,
+    pub count: u64,
+}
+
+/// Counts that expire, oldest first, with their running sum.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Ledger {
+    entries: SmallVec<[Entry; 3]>,
+    /// How many entries at the front are gone. They are removed in bulk, which keeps each call's
+    /// share of that work constant.
+    gone: usize,
+    sum: u64,
+}
+
+impl Ledger {
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries[self.gone..]
+    }
+
+    /// When the last count is gone.
+    pub fn expires(&self) -> Option<Micros> {
+        self.entries().last().map(|newest| newest.expires)
+    }
+
+    /// Appends an entry that expires no sooner than the others.
+    pub fn push(&mut self, entry: Entry) {
+        self.sum += entry.count;
+        self.entries.push(entry);
+    }
+
+    pub fn drop_expired(&mut self, now: Micros) {
+        while let Some(oldest) = self.entries().first().filter(|entry| entry.expires <= now) {
+            self.sum -= oldest.count;
+            self.gone += 1;
+        }
+        if self.gone > self.entries().len() {
+            self.entries.drain(..std::mem::take(&mut self.gone));
+            if self.entries.spilled() && self.entries.len() < self.entries.capacity() / 8 {
+                self.entries.shrink_to_fit();
+            }
+        }
+    }
+
+    pub fn used(&self, shape: &LedgerShape, now: Micros) -> u64 {
+        match self.entries().first() {
+            Some(oldest) if oldest.expires - now < shape.fade => {
+                self.sum - oldest.count + scale(oldest.count, oldest.expires - now, shape.fade)
+            }
+            _ => self.sum,
+        }
+    }
+
+    pub fn fits(&self, shape: &LedgerShape, now: Micros, cost: u64) -> bool {
+        self.used(shape, now).saturating_add(cost) <= shape.capacity
+    }
+
+    pub fn add(&mut self, shape: &LedgerShape, now: Micros, cost: u64) {
+        let count = cost.min(MAX_COUNT - self.sum);
+        if count == 0 {
+            return;
+        }
+        let expires = shape.expiry.resolve(now, self.expires()) + shape.fade;
+        match self.entries[self.gone..].last_mut() {
+            Some(newest) if newest.expires >= expires => {
+                newest.count += count;
+                self.sum += count;
+            }
+            _ => self.push(Entry { expires, count }),
+        }
+    }
+
+    /// Takes back the newest counts first.
+    pub fn refund(&mut self, mut amount: u64) {
+        while let Some(newest) = self.entries[self.gone..].last_mut() {
+            let taken = amount.min(newest.count);
+            newest.count -= taken;
+            self.sum -= taken;
+            amount -= taken;
+            if newest.count > 0 {
+                return;
+            }
+            self.entries.pop();
+        }
+    }
+
+    pub fn reset_in(&self, shape: &LedgerShape, now: Micros) -> Micros {
+        let newest = self.expires().map(|end| end.saturating_sub(shape.fade));
+        newest.filter(|&end| end > now).unwrap_or_else(|| shape.expiry.resolve(now, None)) - now
+    }
+
+    /// How long until `cost` fits. For one that never will, it is the time to the reset.
+    pub fn ready_in(&self, shape: &LedgerShape, now: Micros, cost: u64) -> Micros {
+        let Some(room) = shape.capacity.checked_sub(cost) else {
+            return self.reset_in(shape, now);
+        };
+        let (mut newer, mut ready) = (self.sum, now);
+        for entry in self.entries() {
+            if newer <= room {
+                break;
+            }
+            newer -= entry.count;
+            // A fading count weighs little enough some time before it is gone.
+            let early = room.checked_sub(newer).map_or(0, |weight| {
+                let bound = u128::from(weight + 1) * u128::from(shape.fade);
+                (bound.saturating_sub(1) / u128::from(entry.count)) as Micros
+            });
+            ready = entry.expires.saturating_sub(early);
+        }
+        ready.saturating_sub(now)
+    }
+}
+
+/// `count × part / whole`, rounded down, for a `part` below `whole`.
+fn scale(count: u64, part: Micros, whole: Micros) -> u64 {
+    (u128::from(count) * u128::from(part) / u128::from(whole)) as u64
+}

@@ -1,0 +1,15 @@
+//! Where counters live. A store knows two kinds of state, the ledger and the meter, and applies a
+//! call's operations to them as one step. It knows no algorithm.
+
+mod key;
+mod memory;
+mod op;
+mod shape;
+
+pub(crate) use key::{Identity, Key, Secret};
+pub(crate) use memory::MemoryStore;
+pub(crate) use op::{Action, Op, Outcome, Vote, WhenRefused, refused};
+pub(crate) use shape::{Expiry, LedgerShape, MeterShape, Shape};
+
+/// Counts stop here: far above the largest limit, and still exact as a 64-bit float.
+pub(crate) const MAX_COUNT: u64 = (1 << 53) - 1;

@@ -1,0 +1,78 @@
+use super::{Key, Shape};
+use crate::time::Micros;
+
+/// What one limit of a call asks of one counter, with room for the store's answer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Op<'a> {
+    pub key: Key,
+    pub shape: Shape<'a>,
+    pub action: Action,
+    pub cost: u64,
+    /// The place of its descriptor in the call. The operations of a descriptor are adjacent.
+    pub descriptor: u16,
+    pub vote: Vote,
+    pub when_refused: WhenRefused,
+    /// A cost that does not fit is charged only while the counter is below this.
+    pub debt_ceiling: u64,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Charge,
+    /// Always happens, and before the call's charges are judged.
+    Refund,
+}
+
+/// What it means for the call when the cost does not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vote {
+    Refuse,
+    /// The call is refused once every descriptor that votes this way is over.
+    Quota,
+    Abstain,
+}
+
+/// Whether a refused call is charged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WhenRefused {
+    Free,
+    IfOver,
+    Always,
+}
+
+/// Where a counter stands after the call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    /// The cost did not fit.
+    pub over: bool,
+    /// In whole hits, rounded up.
+    pub used: u64,
+    /// Until the counter is empty, or its newest count starts to fade.
+    pub reset_in: Micros,
+    /// Until the same cost would fit; set when it was over or the call was refused.
+    pub ready_in: Micros,
+    /// Until a meter has drained what it held before this cost.
+    pub turn_in: Micros,
+}
+
+impl Op<'_> {
+    /// Whether the cost is recorded, once it is judged. `used` is in whole hits, rounded down.
+    pub fn charged(&self, refused: bool, used: u64) -> bool {
+        if self.outcome.over {
+            self.when_refused != WhenRefused::Free && used < self.debt_ceiling
+        } else {
+            self.action == Action::Charge && (!refused || self.when_refused == WhenRefused::Always)
+        }
+    }
+}
+
+/// Whether these judged operations refuse their call.
+pub(crate) fn refused(ops: &[Op]) -> bool {
+    let mut quotas = ops
+        .chunk_by(|a, b| a.descriptor == b.descriptor)
+        .filter(|descriptor| descriptor.iter().any(|op| op.vote == Vote::Quota))
+        .peekable();
+    ops.iter().any(|op| op.outcome.over && op.vote == Vote::Refuse)
+        || quotas.peek().is_some() && quotas.all(|quota| quota.iter().any(|op| op.outcome.over))
+}

@@ -1,0 +1,69 @@
+use std::cell::Cell;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::text::Escaped;
+use crate::{Call, Decision};
+
+/// Common manifests run at the debug level, so a busy thread logs only a sample of its calls.
+const DECISIONS_PER_SECOND: u32 = 20;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Logs to standard error. Libraries are heard only when they warn.
+pub(crate) fn start_logging(level: LevelFilter, format: LogFormat) {
+    let targets =
+        Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("weir", level);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // A program that embeds the server may have set up its own logging.
+    let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
+}
+
+pub(crate) fn log_decision(call: &Call, decision: &Decision) {
+    if tracing::enabled!(Level::DEBUG) && sampled() {
+        let (domain, descriptors) = (Escaped(clip(call.domain)), Descriptors(call));
+        tracing::debug!(%domain, %descriptors, admitted = decision.admitted, "decided");
+    }
+}
+
+fn sampled() -> bool {
+    thread_local!(static SECOND: Cell<(Instant, u32)> = Cell::new((Instant::now(), 0)));
+    let (mut started, mut logged) = SECOND.get();
+    if started.elapsed() >= Duration::from_secs(1) {
+        (started, logged) = (Instant::now(), 0);
+    }
+    SECOND.set((started, logged.saturating_add(1)));
+    logged < DECISIONS_PER_SECOND
+}
+
+fn clip(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(100)]
+}
+
+/// The keys of a call's first descriptors. Values stay out of logs: they are often API keys.
+struct Descriptors<'a, 'b>(&'a Call<'b>);
+
+impl fmt::Display for Descriptors<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for descriptor in self.0.descriptors.iter().take(8) {
+            let keys: Vec<_> =
+                descriptor.entries.iter().map(|it| Escaped(clip(it.key)).to_string()).collect();
+            write!(f, "[{}]", keys.join(","))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+use super::{Micros, SECOND};
+
+/// A unit of time in Envoy's protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Unit {
+    Second,
+    Minute,
+    Hour,
+    Day,
+    Week,
+    /// 30 days, unless the limit follows the calendar.
+    Month,
+    /// 365 days, unless the limit follows the calendar.
+    Year,
+}
+
+impl Unit {
+    /// Every unit with its name, shortest first.
+    pub(crate) const NAMED: [(&str, Self); 7] = [
+        ("second", Self::Second),
+        ("minute", Self::Minute),
+        ("hour", Self::Hour),
+        ("day", Self::Day),
+        ("week", Self::Week),
+        ("month", Self::Month),
+        ("year", Self::Year),
+    ];
+
+    pub(crate) const fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+
+    pub(crate) const fn length(self) -> Micros {
+        const DAY: Micros = 86_400 * SECOND;
+        match self {
+            Self::Second => SECOND,
+            Self::Minute => 60 * SECOND,
+            Self::Hour => 3_600 * SECOND,
+            Self::Day => DAY,
+            Self::Week => 7 * DAY,
+            Self::Month => 30 * DAY,
+            Self::Year => 365 * DAY,
+        }
+    }
+
+    /// A window as a multiple of the longest unit that divides it.
+    pub(crate) fn measure(window: Micros) -> Option<(u32, Self)> {
+        let mut units = Self::NAMED.into_iter().rev();
+        let (_, unit) = units.find(|(_, unit)| window.is_multiple_of(unit.length()))?;
+        Some(((window / unit.length()).try_into().ok()?, unit))
+    }
+}
