@@ -75,7 +75,7 @@ impl Rules {
             let candidates = self.by_key.entry(rule.key.as_bytes().into()).or_default();
             match &rule.selector {
                 Selector::Exact(value) => {
-                    drop(candidates.exact.insert(value.as_bytes().into(), place))
+                    candidates.exact.insert(value.as_bytes().into(), place);
                 }
                 Selector::Ranges(ranges) => {
                     for range in ranges {

@@ -1,0 +1,16 @@
+//! The engine, through the library, on a fake clock.
+
+mod algorithms;
+mod charging;
+mod matching;
+mod model;
+mod threads;
+
+pub const RATE_ALGORITHMS: [&str; 6] = [
+    "fixed_window",
+    "sliding_log",
+    "sliding_counter",
+    "sliding_window",
+    "token_bucket",
+    "leaky_bucket",
+];

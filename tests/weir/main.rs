@@ -1,0 +1,8 @@
+//! Weir's tests, in one program so that it is linked once.
+#![allow(clippy::unwrap_used, reason = "a failed step should fail its test")]
+
+mod engine;
+mod envoy;
+mod policy;
+mod server;
+mod support;

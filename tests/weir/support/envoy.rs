@@ -1,0 +1,62 @@
+use std::process::Command;
+
+use tempfile::TempDir;
+use tokio::net::TcpStream;
+
+use super::http::{self, Response};
+use super::weir::Weir;
+use super::{Process, directory, eventually, free_port, in_repo};
+
+/// Real Envoy on one of the configurations under `examples/`, moved to free ports.
+pub struct Envoy {
+    pub address: String,
+    _process: Process,
+    _files: TempDir,
+}
+
+impl Envoy {
+    /// Starts an example's Weir and its Envoy.
+    pub async fn example(name: &str) -> (Self, Weir) {
+        let weir = Weir::start(&in_repo(&format!("examples/{name}/policy.yaml")), &[]).unwrap();
+        (Self::start(&Self::config(name), &weir.grpc, free_port()).await, weir)
+    }
+
+    pub fn config(example: &str) -> String {
+        std::fs::read_to_string(in_repo(&format!("examples/{example}/envoy.yaml"))).unwrap()
+    }
+
+    pub async fn start(config: &str, weir: &str, app_port: u16) -> Self {
+        let port = free_port();
+        let weir = match weir.split_once(':').unwrap() {
+            ("unix", path) => format!("pipe: {{path: {path}}}"),
+            (host, port) => format!("socket_address: {{address: {host}, port_value: {port}}}"),
+        };
+        let mut config = config
+            .replace("socket_address: {address: 127.0.0.1, port_value: 8081}", &weir)
+            .replace("port_value: 10000", &format!("port_value: {port}"))
+            .replace("port_value: 10001", &format!("port_value: {app_port}"));
+        // A busy test machine can miss the default timeout of 20 ms, and Envoy would then admit.
+        if !config.contains("\n              timeout:") {
+            config = config.replace("domain: demo\n", "domain: demo\n              timeout: 5s\n");
+        }
+        let files = directory([("envoy.yaml", config.as_str())]);
+        let process = Command::new("envoy")
+            .args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "critical", "-c"])
+            .arg(files.path().join("envoy.yaml"))
+            .spawn()
+            .expect("envoy is on PATH");
+        let envoy = Self {
+            address: format!("127.0.0.1:{port}"),
+            _process: Process(process),
+            _files: files,
+        };
+        for address in [&envoy.address, &format!("127.0.0.1:{app_port}")] {
+            eventually("Envoy listens", async || TcpStream::connect(address).await.is_ok()).await;
+        }
+        envoy
+    }
+
+    pub async fn get(&self, path: &str, headers: &[(&str, &[u8])]) -> Response {
+        http::get(&self.address, path, headers).await
+    }
+}
