@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::net::Caller;
 use super::wire::{BadRequest, Reply, ReplyOptions, Request};
-use crate::{Engine, telemetry};
+use crate::{Call, Engine, telemetry};
 
 pub(super) struct Service {
     pub engine: Engine,
@@ -30,7 +30,8 @@ impl Service {
         caller: &Caller,
         timeout: Option<Duration>,
     ) -> Result<Answer<Reply>, BadRequest> {
-        let mut call = request.call()?;
+        let mut call = Call::new("");
+        request.describe(&mut call)?;
         call.patience =
             if caller.has_seat() { timeout.map(patience) } else { Some(Duration::ZERO) };
         let decision = self.engine.decide(&call)?;

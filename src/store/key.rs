@@ -1,5 +1,4 @@
 use siphasher::sip128::SipHasher13;
-use smallvec::SmallVec;
 
 /// A counter's name: a 128-bit hash, so that its size does not depend on what callers send.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,8 +27,19 @@ impl Secret {
 }
 
 /// The parts that identify a counter. Each has its length in front, so no two lists run together.
-#[derive(Default)]
-pub(crate) struct Identity(SmallVec<[u8; 128]>);
+pub(crate) struct Identity {
+    /// Hashing one slice is much faster than hashing its pieces.
+    short: [u8; 128],
+    length: usize,
+    /// All of it, once it outgrows `short`.
+    long: Vec<u8>,
+}
+
+impl Default for Identity {
+    fn default() -> Self {
+        Self { short: [0; _], length: 0, long: Vec::new() }
+    }
+}
 
 impl Identity {
     pub fn push(&mut self, part: &[u8]) {
@@ -42,13 +52,37 @@ impl Identity {
     }
 
     fn push_marked(&mut self, part: &[u8], mark: bool) {
-        let prefix = (part.len() as u32) << 1 | u32::from(mark);
-        self.0.extend_from_slice(&prefix.to_le_bytes());
-        self.0.extend_from_slice(part);
+        let prefix = ((part.len() as u32) << 1 | u32::from(mark)).to_le_bytes();
+        let start = self.length;
+        self.length += prefix.len() + part.len();
+        if let Some((head, tail)) = self.short.get_mut(start..self.length).and_then(|it| it.split_first_chunk_mut()) {
+            *head = prefix;
+            tail.copy_from_slice(part);
+        } else {
+            self.long.extend_from_slice(self.short.get(..start).unwrap_or_default());
+            self.long.extend(prefix);
+            self.long.extend_from_slice(part);
+        }
     }
 
     pub fn hash(&self, secret: &Secret) -> Key {
-        let hash = SipHasher13::new_with_key(&secret.0).hash(&self.0);
+        let bytes = self.short.get(..self.length).unwrap_or(&self.long);
+        let hash = SipHasher13::new_with_key(&secret.0).hash(bytes);
         Key([hash.h1, hash.h2])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_part_counts_at_every_length() {
+        let mut seen = std::collections::HashSet::new();
+        for (length, first, last) in (0..300).flat_map(|n| [(n, b"a", b"a"), (n, b"b", b"a"), (n, b"a", b"b")]) {
+            let mut identity = Identity::default();
+            [first, &vec![0; length][..], last].iter().for_each(|part| identity.push(part));
+            assert!(seen.insert(identity.hash(&Secret::NONE)));
+        }
     }
 }

@@ -7,9 +7,8 @@ mod unary;
 
 pub(super) use routes::Routes;
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use h2::{RecvStream, server::SendResponse};
@@ -42,18 +41,18 @@ async fn try_serve(
         .handshake(io)
         .await?;
     let mut batch: Vec<Stream> = Vec::new();
-    poll_fn(|cx| {
-        loop {
-            // Each poll also writes, so answering only after the last gives one write a batch.
-            while let Poll::Ready(accepted) = connection.poll_accept(cx) {
-                let Some(stream) = accepted.transpose()? else { return Poll::Ready(Ok(())) };
-                batch.push(stream);
-            }
-            if batch.is_empty() {
-                return Poll::Pending;
-            }
-            batch.drain(..).for_each(|stream| routes.dispatch(stream, &caller));
+    while let Some(first) = connection.accept().await {
+        batch.push(first?);
+        // Each poll also writes, so answering only after the last gives one write a batch. These
+        // polls need no waker, which costs locks to register: the next `accept` sets it again.
+        let mut no_waker = Context::from_waker(Waker::noop());
+        while let Poll::Ready(next) = connection.poll_accept(&mut no_waker) {
+            let Some(stream) = next else { return Ok(()) };
+            batch.push(stream?);
         }
-    })
-    .await
+        for stream in batch.drain(..) {
+ routes.dispatch(stream, &caller);
+}
+    }
+    Ok(())
 }

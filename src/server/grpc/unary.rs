@@ -96,10 +96,13 @@ struct Reader {
 
 impl Reader {
     fn poll(&mut self, body: &mut RecvStream, cx: &mut Context) -> Poll<Result<Bytes, Status>> {
-        while !body.is_end_stream() {
+        // Each call on `body` takes a lock, so the usual request makes only two.
+        let mut ended = false;
+        while !ended {
             let Some(chunk) = std::task::ready!(body.poll_data(cx)) else { break };
             let chunk = chunk.map_err(|error| Status::cancelled(error.to_string()))?;
-            if !body.is_end_stream() {
+            ended = body.is_end_stream();
+            if !ended {
                 let _ = body.flow_control().release_capacity(chunk.len());
             }
             self.received = if self.received.is_empty() {

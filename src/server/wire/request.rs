@@ -115,20 +115,20 @@ impl Request {
         Ok(serde_json::from_slice(body)?)
     }
 
-    pub fn call(&self) -> Result<Call<'_>, BadRequest> {
-        let mut call = Call::new(&self.domain).cost(self.hits_addend.into());
-        for descriptor in &self.descriptors {
-            let entries = descriptor.entries.iter();
-            call.descriptors.push(crate::Descriptor {
-                entries: entries
-                    .map(|entry| crate::Entry { key: &entry.key, value: &entry.value })
-                    .collect(),
-                cost: descriptor.hits_addend,
-                refund: descriptor.is_negative_hits,
-                limit: descriptor.limit.as_ref().map(Limit::requested).transpose()?,
-            });
+    /// Fills in an empty call. Returning one would copy it several times.
+    pub fn describe<'a>(&'a self, call: &mut Call<'a>) -> Result<(), BadRequest> {
+        call.domain = &self.domain;
+        call.cost = self.hits_addend.max(1).into();
+        call.descriptors.resize_with(self.descriptors.len(), Default::default);
+        for (to, from) in call.descriptors.iter_mut().zip(&self.descriptors) {
+            for entry in &from.entries {
+                to.entries.push(crate::Entry { key: &entry.key, value: &entry.value });
+            }
+            to.cost = from.hits_addend;
+            to.refund = from.is_negative_hits;
+            to.limit = from.limit.as_ref().map(Limit::requested).transpose()?;
         }
-        Ok(call)
+        Ok(())
     }
 }
 
