@@ -6,7 +6,10 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["envoy/service/ratelimit/v3/rls.proto"], ["proto"])?;
+    let files = protox::compile(
+        ["envoy/service/ratelimit/v3/rls.proto", "weir/v1/limiter.proto"],
+        ["proto"],
+    )?;
     let encoded = files.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
 
@@ -15,6 +18,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         .compile_well_known_types(true)
         .extern_path(".google.protobuf", "::pbjson_types")
         .compile_fds(files)?;
-    pbjson_build::Builder::new().register_descriptors(&encoded)?.build(&[".envoy"])?;
+    pbjson_build::Builder::new().register_descriptors(&encoded)?.build(&[".envoy", ".weir"])?;
     Ok(())
 }

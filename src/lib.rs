@@ -27,17 +27,23 @@
 
 mod algorithm;
 #[doc(hidden)]
+pub mod chart;
+#[doc(hidden)]
 pub mod cli;
 mod client;
+mod control;
 mod engine;
 pub mod policy;
 pub mod proto;
 mod server;
+#[cfg(test)]
+mod simulate;
 mod store;
 mod telemetry;
 mod text;
 mod time;
 
+pub use control::{ControllerStatus, InvalidReport, Load};
 pub use engine::{
     Call, Decision, Descriptor, Engine, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, Metadata,
     RefusedCalls, RequestedLimit, Settings, Standing, Status,

@@ -5,8 +5,13 @@ pub use generated::envoy::{
     r#type::v3::RateLimitUnit,
 };
 
+pub use generated::weir::v1::*;
+
 /// The gRPC path of `ShouldRateLimit`.
 pub const SHOULD_RATE_LIMIT: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
+
+pub(crate) const RELEASE: &str = "/weir.v1.Limiter/Release";
+pub(crate) const REPORT_LOAD: &str = "/weir.v1.Limiter/ReportLoad";
 
 pub(crate) const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
@@ -38,6 +43,8 @@ mod generated {
             }
         };
     }
+
+    package!("weir.v1": weir v1);
 
     pub mod envoy {
         package!("envoy.config.core.v3": config core v3);

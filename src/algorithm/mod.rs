@@ -1,15 +1,19 @@
 //! The algorithms. Each turns a limit into the shape of a ledger or a meter, which any store can
 //! then run. None reads a clock or holds state.
 
+mod concurrency;
 mod fixed_window;
 mod leaky_bucket;
+mod pace;
 mod sliding_counter;
 mod sliding_log;
 mod sliding_window;
 mod token_bucket;
 
+pub(crate) use concurrency::DEFAULT_LEASE;
 pub(crate) use fixed_window::Align;
 pub(crate) use leaky_bucket::Wait;
+pub(crate) use pace::pace;
 pub(crate) use sliding_window::{DEFAULT_SLICES, MAX_SLICES};
 
 use crate::store::{Identity, Shape};
@@ -24,6 +28,7 @@ pub(crate) enum Algorithm {
     SlidingWindow { slices: u64 },
     TokenBucket { burst: Option<u64> },
     LeakyBucket { queue: Option<u64>, wait: Wait },
+    Concurrency { lease: Micros, max_wait: Micros },
 }
 
 impl Algorithm {
@@ -35,6 +40,7 @@ impl Algorithm {
             Self::SlidingWindow { .. } => "sliding_window",
             Self::TokenBucket { .. } => "token_bucket",
             Self::LeakyBucket { .. } => "leaky_bucket",
+            Self::Concurrency { .. } => "concurrency",
         }
     }
 
@@ -46,6 +52,7 @@ impl Algorithm {
             Self::SlidingCounter => sliding_counter::shape(limit, window),
             Self::SlidingWindow { slices } => sliding_window::shape(limit, window, slices),
             Self::TokenBucket { burst } => token_bucket::shape(limit, window, burst),
+            Self::Concurrency { lease, .. } => concurrency::shape(limit, lease),
             Self::LeakyBucket { queue, wait } => {
                 leaky_bucket::shape(limit, window, queue, wait, patience)
             }
@@ -60,9 +67,21 @@ impl Algorithm {
         }
     }
 
+    /// How long a caller may wait in line for a lease, if at all.
+    pub fn max_wait(&self) -> Option<Micros> {
+        match *self {
+            Self::Concurrency { max_wait: wait @ 1.., .. } => Some(wait),
+            _ => None,
+        }
+    }
+
+    pub fn grants_leases(&self) -> bool {
+        matches!(self, Self::Concurrency { .. })
+    }
+
     /// Whether a cost that does not fit can be recorded all the same.
     pub fn takes_debt(&self) -> bool {
-        !matches!(self, Self::LeakyBucket { .. })
+        !matches!(self, Self::LeakyBucket { .. } | Self::Concurrency { .. })
     }
 
     /// Adds what gives stored counts their meaning. Sizes stay out, so that they can change.

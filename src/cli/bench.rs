@@ -6,10 +6,9 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::Serialize;
 
-use super::values;
+use super::{options::ServerFlags, values};
 use crate::client::load::{Load, Tally};
 use crate::proto::{RateLimitDescriptor, RateLimitRequest};
-use crate::server::Address;
 
 #[derive(clap::Args)]
 pub(super) struct Bench {
@@ -18,9 +17,8 @@ pub(super) struct Bench {
     /// One descriptor, as k=v,k=v; {key} in a value stands for a key's number
     #[arg(required = true, value_name = "DESCRIPTOR", value_parser = values::descriptor)]
     descriptors: Vec<RateLimitDescriptor>,
-    /// The server: HOST:PORT or unix:PATH
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
-    grpc: Address,
+    #[command(flatten)]
+    server: ServerFlags,
     /// How many keys {key} runs through
     #[arg(long, value_name = "N", default_value = "100000")]
     keys: NonZeroU64,
@@ -60,7 +58,8 @@ struct Figures {
 impl Bench {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let load = Load {
-            server: self.grpc,
+            server: self.server.grpc,
+            timeout: self.server.timeout,
             request: RateLimitRequest {
                 domain: self.domain,
                 descriptors: self.descriptors,

@@ -3,11 +3,12 @@
 mod bench;
 mod check;
 mod options;
+mod report;
 mod serve;
 mod values;
 mod variables;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -22,6 +23,8 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Report every mistake in a policy
     Check(check::Check),
+    /// Report a backend's load to a controller
+    Report(report::Report),
     /// Send load to any ShouldRateLimit server, and measure it
     Bench(bench::Bench),
 }
@@ -29,17 +32,23 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let matches = Command::command().mut_subcommands(variables::bind).get_matches();
-    let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // For a command that calls a server, 1 is an answer and 2 a failure.
+    let failure = if matches!(command, Command::Serve(_) | Command::Check(_)) { 1 } else { 2 };
+    let outcome = match command {
         Command::Serve(serve) => serve.run(),
         Command::Check(check) => check.run(),
+        Command::Report(report) => report.run(),
         Command::Bench(bench) => bench.run(),
     };
     outcome.unwrap_or_else(|error| {
-        let _ = match error.downcast_ref::<Mistakes>() {
-            Some(mistakes) => writeln!(std::io::stderr(), "{mistakes}"),
-            None => writeln!(std::io::stderr(), "error: {error:#}"),
+        let _ = match (error.downcast_ref::<Mistakes>(), error.downcast_ref::<io::Error>()) {
+            (Some(mistakes), _) => writeln!(io::stderr(), "{mistakes}"),
+            // Whoever read the output has seen enough.
+            (_, Some(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            _ => writeln!(io::stderr(), "error: {error:#}"),
         };
-        ExitCode::FAILURE
+        ExitCode::from(failure)
     })
 }
 

@@ -1,12 +1,48 @@
 //! Groups of flags, each of which configures one component.
 
+use std::time::Duration;
+
+use anyhow::anyhow;
 use clap::Args;
+use prost::Message;
 use tracing::level_filters::LevelFilter;
 
+use super::values;
 use super::variables::{DECISIONS, LOGS, POLICY, REPLIES, Switch};
-use crate::server::{HeaderNames, ReplyOptions};
+use crate::client::Connection;
+use crate::server::{Address, HeaderNames, ReplyOptions};
 use crate::telemetry::{self, LogFormat};
 use crate::{RefusedCalls, Settings, policy};
+
+#[derive(Args)]
+pub(super) struct ServerFlags {
+    /// The server: HOST:PORT or unix:PATH
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
+    pub grpc: Address,
+    /// How long to wait for an answer
+    #[arg(long, default_value = "5s", value_parser = values::duration)]
+    pub timeout: Duration,
+}
+
+impl ServerFlags {
+    pub fn call<R: Message + Default>(
+        &self,
+        method: &str,
+        request: &impl Message,
+    ) -> anyhow::Result<R> {
+        let call = async {
+            Connection::open(&self.grpc, self.timeout)
+                .await?
+                .call(&Connection::method(method)?, request)
+                .await
+        };
+        super::block_on(async {
+            tokio::time::timeout(self.timeout, call)
+                .await
+                .map_err(|_| anyhow!("{} did not answer in time", self.grpc))?
+        })
+    }
+}
 
 #[derive(Args)]
 #[command(next_help_heading = POLICY)]

@@ -13,14 +13,12 @@ use crate::proto::{self, RateLimitRequest, rate_limit_response::Code};
 use crate::server::Address;
 use crate::time::micros;
 
-/// How long a call may take.
-const TIMEOUT: Duration = Duration::from_secs(5);
-
 /// In an entry's value, this stands for the number of a key.
 pub(crate) const KEY_PLACEHOLDER: &str = "{key}";
 
 pub(crate) struct Load {
     pub server: Address,
+    pub timeout: Duration,
     pub request: RateLimitRequest,
     pub keys: u64,
     pub connections: usize,
@@ -57,7 +55,7 @@ impl Load {
     pub async fn run(self) -> anyhow::Result<Tally> {
         let mut connections = Vec::new();
         for _ in 0..self.connections {
-            connections.push(Connection::open(&self.server, TIMEOUT).await?);
+            connections.push(Connection::open(&self.server, self.timeout).await?);
         }
         let latency = Histogram::new_with_max(micros(Duration::from_secs(3_600)), 3)?;
         let tally = Tally {
@@ -81,8 +79,10 @@ impl Load {
                 callers.spawn_local_on(run.clone().caller(connection.clone()), &local);
             }
         }
-        let all =
-            tokio::time::timeout(run.load.duration + TIMEOUT, local.run_until(callers.join_all()));
+        let all = tokio::time::timeout(
+            run.load.duration + run.load.timeout,
+            local.run_until(callers.join_all()),
+        );
         all.await
             .map_err(|_| anyhow::anyhow!("the server stopped answering"))?
             .into_iter()

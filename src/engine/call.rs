@@ -48,6 +48,12 @@ pub struct RequestedLimit {
     pub multiplier: u32,
 }
 
+/// What a descriptor asks in place of a limit. It always takes effect, and answers OK.
+pub(super) enum Errand<'a> {
+    Release(&'a [u8]),
+    Report { controller: &'a [u8], sample: &'a [Entry<'a>] },
+}
+
 /// Why a call was not decided. It charged nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -83,7 +89,7 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Refuses the call if it would be held for longer than this.
+    /// Refuses the call if it would wait for longer than this.
     #[must_use]
     pub fn patience(mut self, patience: Duration) -> Self {
         self.patience = Some(patience);
@@ -117,6 +123,15 @@ impl InvalidCall {
 }
 
 impl<'a> Descriptor<'a> {
+    pub(super) fn errand(&self) -> Option<Errand<'_>> {
+        let (first, sample) = self.entries.split_first()?;
+        match first.key {
+            b"weir.release" => Some(Errand::Release(first.value)),
+            b"weir.report" => Some(Errand::Report { controller: first.value, sample }),
+            _ => None,
+        }
+    }
+
     /// A descriptor of one entry.
     pub fn new(
         key: &'a (impl AsRef<[u8]> + ?Sized),

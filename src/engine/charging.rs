@@ -35,6 +35,8 @@ pub(super) fn when_refused(
 ) -> WhenRefused {
     let bill = descriptor.cost.is_some() && limit.algorithm.takes_debt();
     match (limit.charge, settings.refused_calls) {
+        // A refused caller is told of no lease, and so could never release one.
+        _ if limit.algorithm.grants_leases() => WhenRefused::Free,
         (Some(Charge::Admitted), _) => WhenRefused::Free,
         (Some(Charge::Always), _) | (None, RefusedCalls::ChargeAll) => WhenRefused::Always,
         (None, RefusedCalls::ChargeBills) if bill => WhenRefused::Always,

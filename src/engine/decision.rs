@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::Settings;
-use super::plan::{Match, Plan};
+use super::plan::{Match, Plan, Purpose};
+use super::{Settings, lease};
 use crate::algorithm::Wait;
-use crate::policy::Limit;
-use crate::store::{self, Action, Op, Vote};
+
+use crate::store::{self, Action, Op, Secret, Vote};
 use crate::time::{Micros, Unit};
 
 /// A rule's free-form `metadata`.
@@ -28,6 +28,8 @@ pub struct Decision {
     pub hold: Duration,
     /// How much longer still, for a leaky bucket with `wait: caller`.
     pub delay: Option<Duration>,
+    /// What frees the concurrency limits that the call holds: see [`Engine::release`](crate::Engine::release).
+    pub lease: Option<String>,
     /// A limit that names an `algorithm` refused, so gRPC replies carry `retry_after`.
     pub(crate) announces_retry: bool,
     statuses: SmallVec<[Status; 2]>,
@@ -50,7 +52,7 @@ pub enum Status {
 pub struct Standing {
     /// The cost did not fit, and the rule is not in shadow mode.
     pub over: bool,
-    /// The limit's `name`.
+    /// The limit's `name`, or the controller's when that is what refused.
     pub name: Option<Arc<str>>,
     /// The hits that a window admits.
     pub limit: u64,
@@ -72,22 +74,27 @@ impl Decision {
         &self.statuses
     }
 
-    pub(super) fn of(plan: &Plan, settings: &Settings) -> Self {
+    pub(super) fn of(plan: &Plan, settings: &Settings, secret: &Secret) -> Self {
         let mut decision = Self { admitted: !store::refused(&plan.ops), ..Self::default() };
         let mut start = 0;
         for (index, matched) in (0..).zip(&plan.matches) {
             let count = plan.ops[start..].iter().take_while(|op| op.descriptor == index).count();
-            let own = plan.ops[start..start + count].iter().zip(&plan.limits[start..]);
+            let own = plan.ops[start..start + count].iter().zip(&plan.purposes[start..]);
             start += count;
-            decision.statuses.push(match own.min_by_key(|(op, _)| slack(op)) {
-                Some((op, limit)) => Status::Limited(Standing::of(op, limit, matched, settings)),
+            decision.statuses.push(match own.filter(binds).min_by_key(|(op, _)| slack(op)) {
+                Some((op, purpose)) => {
+                    Status::Limited(Standing::of(op, purpose, matched, settings))
+                }
                 None if matched.rule.is_some_and(|rule| rule.unlimited) => Status::Unlimited,
                 None => Status::Unmatched,
             });
         }
         if !decision.admitted {
             decision.explain_refusal(plan);
-        } else if !settings.shadow_mode {
+            return decision;
+        }
+        decision.lease = lease::grant(&plan.ops, secret);
+        if !settings.shadow_mode {
             decision.take_turns(plan);
         }
         decision
@@ -102,14 +109,16 @@ impl Decision {
         let first_quota = descriptors.filter_map(|ops| ready_in(ops, Vote::Quota)).min();
         self.retry_after =
             ready_in(&plan.ops, Vote::Refuse).max(first_quota).map(Duration::from_micros);
-        self.announces_retry = (plan.ops.iter().zip(&plan.limits)).any(|(op, limit)| {
-            op.outcome.over && op.vote != Vote::Abstain && limit.names_algorithm
-        });
+        let plain =
+            |purpose: &Purpose| matches!(purpose, Purpose::Limit(limit) if !limit.names_algorithm);
+        self.announces_retry = (plan.ops.iter().zip(&plan.purposes))
+            .any(|(op, purpose)| op.outcome.over && op.vote != Vote::Abstain && !plain(purpose));
     }
 
     fn take_turns(&mut self, plan: &Plan) {
         let (mut hold, mut delay): (Micros, Option<Micros>) = (0, None);
-        for (op, limit) in plan.ops.iter().zip(&plan.limits) {
+        for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
+            let Purpose::Limit(limit) = purpose else { continue };
             let Some(wait) = limit.algorithm.wait() else { continue };
             let queued = op.action == Action::Charge && op.cost > 0 && !op.outcome.over;
             if queued && !plan.matches[usize::from(op.descriptor)].shadowed() {
@@ -135,13 +144,21 @@ impl Status {
 }
 
 impl Standing {
-    fn of(op: &Op, limit: &Limit, matched: &Match, settings: &Settings) -> Self {
+    fn of(op: &Op, purpose: &Purpose, matched: &Match, settings: &Settings) -> Self {
         let outcome = &op.outcome;
+        let (name, limit, period) = match *purpose {
+            Purpose::Limit(limit) => (limit.name.clone(), limit.size, limit.period),
+            Purpose::Share { controller, rate, .. } | Purpose::Total { controller, rate } => {
+                let (hits, unit) =
+                    if rate < 1.0 { (60.0 * rate, Unit::Minute) } else { (rate, Unit::Second) };
+                (Some(controller.spec.name.clone()), hits.round() as u64, Some((1, unit)))
+            }
+        };
         Self {
             over: outcome.over && !matched.shadowed(),
-            name: limit.name.clone(),
-            limit: limit.size,
-            period: limit.period,
+            name,
+            limit,
+            period,
             remaining: remaining(op),
             reset_in: Duration::from_micros(if outcome.over {
                 outcome.ready_in
@@ -152,6 +169,11 @@ impl Standing {
             metadata: matched.rule.and_then(|rule| rule.metadata.clone()),
         }
     }
+}
+
+/// A controller shows in a status only when it refuses.
+fn binds((op, purpose): &(&Op, &Purpose)) -> bool {
+    op.outcome.over || matches!(purpose, Purpose::Limit(_))
 }
 
 fn remaining(op: &Op) -> u64 {

@@ -3,28 +3,48 @@
 mod call;
 mod charging;
 mod decision;
+mod lease;
+mod lines;
 mod plan;
+mod regime;
+mod waiting;
 
 pub use call::{
     Call, Descriptor, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, RequestedLimit,
 };
 pub use charging::{RefusedCalls, Settings};
 pub use decision::{Decision, Metadata, Standing, Status};
+pub(crate) use plan::Stage;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
-use self::plan::Plan;
+use self::{call::Errand, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked};
+use crate::control::{ControllerStatus, InvalidReport, Load};
 use crate::policy::Policy;
-use crate::store::MemoryStore;
-use crate::time::{Clock, SystemClock};
+use crate::store::{self, MemoryStore};
+use crate::time::{Clock, SECOND, SystemClock};
 
 /// Decides calls by a policy, with counters in memory. Share one between threads.
 pub struct Engine {
-    policy: ArcSwap<Policy>,
+    regime: ArcSwap<Regime>,
     store: MemoryStore,
     settings: Settings,
+    clock: Arc<dyn Clock>,
+    lines: Lines,
+    /// Starts anywhere, so that replicas and restarts do not repeat each other's ids.
+    next_lease: AtomicU64,
+    /// Envoy's reports that named no controller.
+    stray_reports: AtomicU64,
+}
+
+/// How far a call has come without waiting.
+pub(crate) enum Attempt {
+    Decided(Decision),
+    Blocked(Blocked),
 }
 
 impl Engine {
@@ -38,26 +58,77 @@ impl Engine {
 
     /// An engine with your settings and clock.
     pub fn with(policy: Policy, settings: Settings, clock: impl Clock) -> Self {
-        let store = MemoryStore::new(Arc::new(clock));
-        Self { policy: ArcSwap::from_pointee(policy), store, settings }
+        let clock: Arc<dyn Clock> = Arc::new(clock);
+        Self {
+            regime: ArcSwap::from_pointee(Regime::default().succeed(policy, clock.now())),
+            store: MemoryStore::new(clock.clone()),
+            settings,
+            clock,
+            lines: Lines::default(),
+            next_lease: u64::from_le_bytes(store::random_bytes()).into(),
+            stray_reports: AtomicU64::new(0),
+        }
     }
 
     /// Judges and charges all the limits of a call as one step. It never waits: a hit that must
-    /// wait its turn says so in [`Decision::hold`].
+    /// wait its turn says so in [`Decision::hold`], and a full concurrency limit refuses.
     pub fn decide(&self, call: &Call) -> Result<Decision, InvalidCall> {
-        call.check()?;
-        let policy = self.policy.load();
-        let requested = plan::requested_limits(call, &policy);
-        let mut plan = Plan::default();
-        plan.match_rules(call, &policy, &requested, self.store.secret());
-        plan.list_ops(call, &self.settings);
-        self.store.apply(&mut plan.ops);
-        Ok(Decision::of(&plan, &self.settings))
+        Ok(self.begin(call, Stage::Final)?.decided())
     }
 
-    /// Puts another policy in force. Counters keep what was used.
+    /// Frees a [`Decision::lease`], and says whether it was open. Any other text frees nothing.
+    pub fn release(&self, lease: impl AsRef<[u8]>) -> bool {
+        let Some(mut ops) = lease::release_ops(lease.as_ref(), self.store.secret()) else {
+            return false;
+        };
+        self.store.apply(&mut ops);
+        ops.iter().filter(|op| !op.outcome.over).inspect(|op| self.lines.wake(op.key)).count() > 0
+    }
+
+    /// Tells a controller of its backend's load, and returns its rate. Each `reporter`'s latest report
+    /// counts for 5 seconds.
+    pub fn report(
+        &self,
+        domain: &str,
+        controller: &str,
+        reporter: &str,
+        load: &Load,
+    ) -> Result<f64, InvalidReport> {
+        match self.regime.load().controller(domain.as_bytes(), controller.as_bytes()) {
+            Some(controller) => {
+                controller.report(reporter, load, self.clock.now()).map(|()| controller.rate())
+            }
+            None => {
+                let clip = |name: &str| name[..name.floor_char_boundary(100)].to_owned();
+                Err(InvalidReport::UnknownController {
+                    domain: clip(domain),
+                    controller: clip(controller),
+                })
+            }
+        }
+    }
+
+    /// Lets the controllers act on their reports, and returns how soon to call it again.
+    pub fn tick(&self) -> Duration {
+        let now = self.clock.now();
+        let due =
+            self.regime.load().controllers.iter().map(|controller| controller.tick(now)).min();
+        Duration::from_micros(due.map_or(SECOND, |due| due.saturating_sub(self.clock.now())))
+    }
+
+    /// Where each controller stands.
+    pub fn controllers(&self) -> Vec<ControllerStatus> {
+        self.regime.load().controllers.iter().map(|controller| controller.status()).collect()
+    }
+
+    /// How many `weir.report` descriptors have named an unknown controller.
+    pub fn stray_reports(&self) -> u64 {
+        self.stray_reports.load(Relaxed)
+    }
+
+    /// Puts another policy in force. Counters keep what was used, and controllers their rates.
     pub fn set_policy(&self, policy: Policy) {
-        self.policy.store(Arc::new(policy));
+        self.regime.store(Arc::new(self.regime.load().succeed(policy, self.clock.now())));
     }
 
     /// Drops the idle counters in one of [`SWEEP_PARTS`](Self::SWEEP_PARTS) parts. New keys push
@@ -69,5 +140,50 @@ impl Engine {
     /// How many counters are held.
     pub fn counter_count(&self) -> usize {
         self.store.len()
+    }
+
+    /// Checks a new call, runs its errands, and makes the first attempt.
+    pub(crate) fn begin(&self, call: &Call, stage: Stage) -> Result<Attempt, InvalidCall> {
+        call.check()?;
+        for errand in call.descriptors.iter().filter_map(Descriptor::errand) {
+            match errand {
+                Errand::Release(lease) => _ = self.release(lease),
+                Errand::Report { controller, sample } => {
+                    match self.regime.load().controller(call.domain, controller) {
+                        Some(controller) => controller.sample(sample),
+                        None => _ = self.stray_reports.fetch_add(1, Relaxed),
+                    }
+                }
+            }
+        }
+        Ok(self.attempt(call, stage))
+    }
+
+    fn attempt(&self, call: &Call, stage: Stage) -> Attempt {
+        let regime = self.regime.load();
+        let requested = plan::requested_limits(call, &regime.policy);
+        let mut plan = Plan::default();
+        plan.match_rules(call, &regime.policy, &requested, self.store.secret());
+        plan.list_ops(call, &regime, &self.settings);
+        let tentative = plan.prepare_leases(call, stage, &self.lines, &self.next_lease);
+        self.store.apply(&mut plan.ops);
+        if tentative && store::refused(&plan.ops) {
+            // It charged nothing. If it is not to wait after all, it is owed a proper refusal.
+            return plan
+                .blocked()
+                .map_or_else(|| self.attempt(call, Stage::Final), Attempt::Blocked);
+        }
+        plan.count_demand(call);
+        Attempt::Decided(Decision::of(&plan, &self.settings, self.store.secret()))
+    }
+}
+
+impl Attempt {
+    /// The decision of a final attempt, which is never blocked.
+    fn decided(self) -> Decision {
+        match self {
+            Self::Decided(decision) => decision,
+            Self::Blocked(_) => Decision::default(),
+        }
     }
 }

@@ -22,6 +22,7 @@ pub(crate) enum Charge {
 pub(crate) struct Limit {
     pub name: Option<Arc<str>>,
     pub size: u64,
+    /// 0 for a concurrency limit.
     pub window: Micros,
     /// The window as replies state it.
     pub period: Option<(u32, Unit)>,
@@ -31,6 +32,8 @@ pub(crate) struct Limit {
     /// Written with envoyproxy/ratelimit's keys alone.
     pub plain: bool,
     pub charge: Option<Charge>,
+    /// Its controller's place in the policy.
+    pub controller: Option<usize>,
     /// Sets its counters apart from those of other limits on the same descriptor.
     pub tag: Key,
 }
@@ -52,6 +55,7 @@ impl Limit {
             names_algorithm: false,
             plain: true,
             charge: None,
+            controller: None,
         }
     }
 }

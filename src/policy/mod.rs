@@ -16,8 +16,11 @@ pub(crate) use rules::{Rule, Rules};
 pub use source::Source;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
+
+use crate::control::Spec;
 
 /// How policies are found and read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,9 +37,17 @@ pub struct Options {
 /// The rules of one or more domains, checked and ready for an [`Engine`](crate::Engine).
 #[derive(Debug, Default)]
 pub struct Policy {
-    domains: HashMap<Box<[u8]>, Rules>,
+    domains: HashMap<Box<[u8]>, Domain>,
+    controllers: Vec<Arc<Spec>>,
     rule_count: usize,
     options: Options,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Domain {
+    pub rules: Rules,
+    /// Places among the policy's controllers, by name.
+    pub controllers: HashMap<Box<[u8]>, usize>,
 }
 
 impl Policy {
@@ -69,8 +80,12 @@ impl Policy {
         self.rule_count
     }
 
-    pub(crate) fn domain(&self, name: &[u8]) -> Option<&Rules> {
+    pub(crate) fn domain(&self, name: &[u8]) -> Option<&Domain> {
         self.domains.get(name)
+    }
+
+    pub(crate) fn controllers(&self) -> &[Arc<Spec>] {
+        &self.controllers
     }
 
     pub(crate) fn options(&self) -> Options {

@@ -49,6 +49,7 @@ pub(crate) async fn run(engine: Engine, config: Config) -> anyhow::Result<()> {
         () = workers.serve(&grpc_listener, |connection| grpc::serve(connection, grpc)) => {}
         () = workers.serve(&http_listener, |connection| http::serve(connection, for_http)) => {}
         () = sweep(&service.engine) => {}
+        () = control(&service.engine) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -63,5 +64,11 @@ async fn sweep(engine: &Engine) {
             engine.sweep(part);
             tokio::task::yield_now().await;
         }
+    }
+}
+
+async fn control(engine: &Engine) {
+    loop {
+        tokio::time::sleep(engine.tick()).await;
     }
 }

@@ -20,10 +20,14 @@ impl Secret {
     pub const NONE: Self = Self([0; 16]);
 
     pub fn random() -> Self {
-        let mut bytes = [0; 16];
-        getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
-        Self(bytes)
+        Self(random_bytes())
     }
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+    bytes
 }
 
 /// The parts that identify a counter. Each has its length in front, so no two lists run together.
@@ -55,7 +59,9 @@ impl Identity {
         let prefix = ((part.len() as u32) << 1 | u32::from(mark)).to_le_bytes();
         let start = self.length;
         self.length += prefix.len() + part.len();
-        if let Some((head, tail)) = self.short.get_mut(start..self.length).and_then(|it| it.split_first_chunk_mut()) {
+        if let Some((head, tail)) =
+            self.short.get_mut(start..self.length).and_then(|it| it.split_first_chunk_mut())
+        {
             *head = prefix;
             tail.copy_from_slice(part);
         } else {
@@ -79,7 +85,9 @@ mod tests {
     #[test]
     fn every_part_counts_at_every_length() {
         let mut seen = std::collections::HashSet::new();
-        for (length, first, last) in (0..300).flat_map(|n| [(n, b"a", b"a"), (n, b"b", b"a"), (n, b"a", b"b")]) {
+        for (length, first, last) in
+            (0..300).flat_map(|n| [(n, b"a", b"a"), (n, b"b", b"a"), (n, b"a", b"b")])
+        {
             let mut identity = Identity::default();
             [first, &vec![0; length][..], last].iter().for_each(|part| identity.push(part));
             assert!(seen.insert(identity.hash(&Secret::NONE)));

@@ -6,10 +6,10 @@ mod memory;
 mod op;
 mod shape;
 
-pub(crate) use key::{Identity, Key, Secret};
+pub(crate) use key::{Identity, Key, Secret, random_bytes};
 pub(crate) use memory::MemoryStore;
 pub(crate) use op::{Action, Op, Outcome, Vote, WhenRefused, refused};
-pub(crate) use shape::{Expiry, LedgerShape, MeterShape, Shape};
+pub(crate) use shape::{Expiry, LeaseShape, LedgerShape, MeterShape, Shape};
 
 /// Counts stop here: far above the largest limit, and still exact as a 64-bit float.
 pub(crate) const MAX_COUNT: u64 = (1 << 53) - 1;

@@ -22,6 +22,10 @@ pub(crate) enum Action {
     Charge,
     /// Always happens, and before the call's charges are judged.
     Refund,
+    /// Takes a lease out. The outcome is over if it was not there.
+    Release {
+        expires: Micros,
+    },
 }
 
 /// What it means for the call when the cost does not fit.
@@ -54,9 +58,27 @@ pub(crate) struct Outcome {
     pub ready_in: Micros,
     /// Until a meter has drained what it held before this cost.
     pub turn_in: Micros,
+    /// When the lease that it opened expires; 0 if it opened none.
+    pub expires: Micros,
 }
 
-impl Op<'_> {
+impl<'a> Op<'a> {
+    /// An operation that has no say in a call.
+    pub fn new(key: Key, shape: Shape<'a>, action: Action, cost: u64) -> Self {
+        let (vote, when_refused, outcome) = (Vote::Abstain, WhenRefused::Free, Outcome::default());
+        Self {
+            key,
+            shape,
+            action,
+            cost,
+            descriptor: 0,
+            vote,
+            when_refused,
+            debt_ceiling: 0,
+            outcome,
+        }
+    }
+
     /// Whether the cost is recorded, once it is judged. `used` is in whole hits, rounded down.
     pub fn charged(&self, refused: bool, used: u64) -> bool {
         if self.outcome.over {

@@ -4,6 +4,7 @@ use crate::time::{Calendar, Micros};
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shape<'a> {
     Ledger(LedgerShape<'a>),
+    Leases(LeaseShape),
     Meter(MeterShape),
 }
 
@@ -14,6 +15,15 @@ pub(crate) struct LedgerShape<'a> {
     pub expiry: Expiry<'a>,
     /// How long a count lingers after its expiry, losing its weight evenly.
     pub fade: Micros,
+}
+
+/// A ledger whose entries can be released one by one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LeaseShape {
+    pub capacity: u64,
+    pub lifetime: Micros,
+    /// The entry to open or release.
+    pub id: u64,
 }
 
 /// A level that drains by `drain` hits every `per`, added to while it fits the capacity.
@@ -43,6 +53,7 @@ impl Shape<'_> {
     pub fn capacity(&self) -> u64 {
         match self {
             Self::Ledger(ledger) => ledger.capacity,
+            Self::Leases(leases) => leases.capacity,
             Self::Meter(meter) => meter.capacity,
         }
     }

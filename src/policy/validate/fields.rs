@@ -130,6 +130,19 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// A `name`, which Envoy may put in a header.
+    pub fn name(&self) -> Option<&'a str> {
+        let name = self.text("name")?;
+        if name.contains(char::is_control) {
+            self.forbid(
+                "name",
+                "has a control character",
+                "Envoy puts the name in a header; remove it",
+            );
+        }
+        Some(name)
+    }
+
     pub fn flag(&self, key: &str) -> bool {
         self.parse(key, scalar::boolean, || "write `true` or `false`".into()).unwrap_or(false)
     }
@@ -138,6 +151,15 @@ impl<'a> Fields<'a> {
         let parse = |text| scalar::whole_number(text).filter(|count| range.contains(count));
         self.parse(key, parse, || {
             format!("write a whole number from {} to {}", range.start(), range.end())
+        })
+    }
+
+    pub fn number(&self, key: &str, range: RangeInclusive<f64>) -> Option<f64> {
+        let parse = |text: &str| {
+            text.trim().replace('_', "").parse().ok().filter(|number| range.contains(number))
+        };
+        self.parse(key, parse, || {
+            format!("write a number from {} to {}", range.start(), range.end())
         })
     }
 

@@ -7,7 +7,7 @@ pub(super) struct Place {
 }
 
 pub(super) const DOCUMENT: Place =
-    Place { name: "a policy", keys: &["domain", "descriptors", "name"] };
+    Place { name: "a policy", keys: &["domain", "descriptors", "controllers", "name"] };
 
 pub(super) const RULE: Place = Place {
     name: "a descriptor",
@@ -46,12 +46,20 @@ pub(super) const LIMIT: Place = Place {
         "burst",
         "queue",
         "wait",
+        "lease",
+        "max_wait",
+        "controller",
     ],
 };
 
 /// The keys that make a limit other than plain.
 pub(super) const OUR_LIMIT_KEYS: &[&str] = LIMIT.keys.split_at(5).1;
 
+pub(super) const CONTROLLER: Place = Place {
+    name: "a controller",
+    keys: &["name", "signal", "target", "min_rate", "max_rate", "law", "step", "interval"],
+};
+
 pub(super) const REPLACED: Place = Place { name: "an item of `replaces`", keys: &["name"] };
 
-pub(super) const PLACES: [&Place; 3] = [&DOCUMENT, &RULE, &LIMIT];
+pub(super) const PLACES: [&Place; 4] = [&DOCUMENT, &RULE, &LIMIT, &CONTROLLER];

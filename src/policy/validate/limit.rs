@@ -1,13 +1,19 @@
 //! A rule's `rate_limit` or `rate_limits`.
 
+use std::time::Duration;
+
 use jiff::tz::TimeZone;
 
-use super::{fields::Fields, keys};
-use crate::algorithm::{Algorithm, Align, DEFAULT_SLICES, MAX_SLICES, Wait};
-use crate::policy::document::Quoted;
+use super::{
+    Validator,
+    fields::{Fields, nearest},
+    keys,
+};
+use crate::algorithm::{Algorithm, Align, DEFAULT_LEASE, DEFAULT_SLICES, MAX_SLICES, Wait};
+use crate::policy::document::{Node, Quoted};
 use crate::policy::limit::{default_align, tag};
 use crate::policy::{Charge, Limit, MAX_LIMIT, Options};
-use crate::time::{Calendar, Micros, Unit};
+use crate::time::{Calendar, Micros, Unit, parse_duration};
 
 const MAX_LIMITS_PER_RULE: usize = 32;
 
@@ -15,13 +21,14 @@ const MAX_LIMITS_PER_RULE: usize = 32;
 type ReadAlgorithm = fn(&Fields, Option<Window>, Options) -> Option<Algorithm>;
 
 /// Each algorithm's name, its own keys, and how to read them. The first is the default.
-const ALGORITHMS: [(&str, (&[&str], ReadAlgorithm)); 6] = [
+const ALGORITHMS: [(&str, (&[&str], ReadAlgorithm)); 7] = [
     ("fixed_window", (&["align", "time_zone"], fixed_window)),
     ("sliding_log", (&[], |_, _, _| Some(Algorithm::SlidingLog))),
     ("sliding_counter", (&[], |_, _, _| Some(Algorithm::SlidingCounter))),
     ("sliding_window", (&["slices"], sliding_window)),
     ("token_bucket", (&["burst"], token_bucket)),
     ("leaky_bucket", (&["queue", "wait"], leaky_bucket)),
+    ("concurrency", (&["lease", "max_wait"], concurrency)),
 ];
 
 #[derive(Default)]
@@ -38,68 +45,92 @@ struct Window {
     unit: Option<Unit>,
 }
 
-pub(super) fn read_all(rule: &Fields, options: Options) -> Limits {
-    let mut all = Limits::default();
-    let open = |node| Fields::of(node, &keys::LIMIT, rule.report);
-    if let Some(fields) = rule.get("rate_limit").and_then(open) {
-        rule.forbid(
-            "rate_limits",
-            "cannot be used with `rate_limit`",
-            "move that limit into the list",
-        );
-        let name = all.names(&fields);
-        all.unlimited = fields.flag("unlimited");
-        if all.unlimited {
-            check_unlimited(&fields);
-        } else {
-            all.limits.extend(read(&fields, name, "", options));
+impl Validator<'_> {
+    pub(super) fn limits(&mut self, rule: &Fields) -> Limits {
+        let mut all = Limits::default();
+        let open = |node| Fields::of(node, &keys::LIMIT, rule.report);
+        if let Some(fields) = rule.get("rate_limit").and_then(open) {
+            rule.forbid(
+                "rate_limits",
+                "cannot be used with `rate_limit`",
+                "move that limit into the list",
+            );
+            let name = all.names(&fields);
+            all.unlimited = fields.flag("unlimited");
+            if all.unlimited {
+                check_unlimited(&fields);
+            } else {
+                all.limits.extend(self.limit(&fields, name, ""));
+            }
         }
+
+        let listed = rule.list("rate_limits");
+        if listed.len() > MAX_LIMITS_PER_RULE {
+            rule.forbid(
+                "rate_limits",
+                &format!("holds more than {MAX_LIMITS_PER_RULE} limits"),
+                "remove some",
+            );
+        }
+        let mut names = Vec::new();
+        for fields in listed.iter().take(MAX_LIMITS_PER_RULE).filter_map(open) {
+            if fields.flag("unlimited") {
+                fields.forbid(
+                    "unlimited",
+                    "cannot be one of several limits",
+                    "use `rate_limit: {unlimited: true}`",
+                );
+                continue;
+            }
+            let name = all.names(&fields).or_else(|| fields.required_text("name", "name: burst"));
+            if let Some(name) = name.filter(|name| names.contains(name)) {
+                let message = format!("two limits of this rule are named {}", Quoted(name));
+                rule.report.add(
+                    fields.value_span("name"),
+                    message,
+                    "the name tells their counters apart; change one",
+                );
+            }
+            names.extend(name);
+            all.limits.extend(self.limit(&fields, name, name.unwrap_or_default()));
+        }
+        all
     }
 
-    let listed = rule.list("rate_limits");
-    if listed.len() > MAX_LIMITS_PER_RULE {
-        rule.forbid(
-            "rate_limits",
-            &format!("holds more than {MAX_LIMITS_PER_RULE} limits"),
-            "remove some",
-        );
+    fn limit(&mut self, fields: &Fields, name: Option<&str>, listed_name: &str) -> Option<Limit> {
+        let size = match fields.one_of(&["requests_per_unit", "limit"], "requests_per_unit: 100") {
+            Some("limit") => fields.count("limit", 0..=MAX_LIMIT),
+            Some(key) => fields.count(key, 0..=u32::MAX.into()),
+            None => None,
+        };
+        // A misspelt `concurrency` should not be told that it lacks a window as well.
+        let algorithm_name = fields.get("algorithm").and_then(Node::text).unwrap_or_default();
+        let has_window = nearest(algorithm_name, ["concurrency"].into_iter()).is_none();
+        let window = has_window.then(|| window(fields)).flatten();
+        let charge =
+            fields.choice("charge", &[("admitted", Charge::Admitted), ("always", Charge::Always)]);
+        let controller = self.controllers.mention(&self.domain, fields);
+        let algorithm = algorithm(fields, window, self.options)?;
+        let window = if has_window { window?.length } else { 0 };
+        Some(Limit {
+            name: name.map(Into::into),
+            size: size?,
+            window,
+            period: Unit::measure(window).filter(|_| has_window),
+            tag: tag(&algorithm, window, listed_name),
+            algorithm,
+            names_algorithm: fields.has("algorithm"),
+            plain: !keys::OUR_LIMIT_KEYS.iter().any(|key| fields.has(key)),
+            charge,
+            controller,
+        })
     }
-    let mut names = Vec::new();
-    for fields in listed.iter().take(MAX_LIMITS_PER_RULE).filter_map(open) {
-        if fields.flag("unlimited") {
-            fields.forbid(
-                "unlimited",
-                "cannot be one of several limits",
-                "use `rate_limit: {unlimited: true}`",
-            );
-            continue;
-        }
-        let name = all.names(&fields).or_else(|| fields.required_text("name", "name: burst"));
-        if let Some(name) = name.filter(|name| names.contains(name)) {
-            let message = format!("two limits of this rule are named {}", Quoted(name));
-            rule.report.add(
-                fields.value_span("name"),
-                message,
-                "the name tells their counters apart; change one",
-            );
-        }
-        names.extend(name);
-        all.limits.extend(read(&fields, name, name.unwrap_or_default(), options));
-    }
-    all
 }
 
 impl Limits {
     /// Reads a limit's `replaces`, and returns its own name.
     fn names<'a>(&mut self, fields: &Fields<'a>) -> Option<&'a str> {
-        let name = fields.text("name");
-        if name.is_some_and(|name| name.contains(char::is_control)) {
-            fields.forbid(
-                "name",
-                "has a control character",
-                "Envoy puts the name in a header; remove it",
-            );
-        }
+        let name = fields.name();
         for item in fields.list("replaces") {
             let item = Fields::of(item, &keys::REPLACED, fields.report);
             let Some(replaced) =
@@ -129,34 +160,13 @@ fn check_unlimited(fields: &Fields) {
     }
 }
 
-fn read(fields: &Fields, name: Option<&str>, listed_name: &str, options: Options) -> Option<Limit> {
-    let size = match fields.one_of(&["requests_per_unit", "limit"], "requests_per_unit: 100") {
-        Some("limit") => fields.count("limit", 0..=MAX_LIMIT),
-        Some(key) => fields.count(key, 0..=u32::MAX.into()),
-        None => None,
-    };
-    let window = match fields.one_of(&["unit", "window"], "unit: minute") {
-        Some("window") => fields.duration("window").map(|length| Window { length, unit: None }),
-        Some(key) => fields
+fn window(fields: &Fields) -> Option<Window> {
+    match fields.one_of(&["unit", "window"], "unit: minute")? {
+        "window" => fields.duration("window").map(|length| Window { length, unit: None }),
+        key => fields
             .choice(key, &Unit::NAMED)
             .map(|unit| Window { length: unit.length(), unit: Some(unit) }),
-        None => None,
-    };
-    let charge =
-        fields.choice("charge", &[("admitted", Charge::Admitted), ("always", Charge::Always)]);
-    let algorithm = algorithm(fields, window, options)?;
-    let window = window?.length;
-    Some(Limit {
-        name: name.map(Into::into),
-        size: size?,
-        window,
-        period: Unit::measure(window),
-        tag: tag(&algorithm, window, listed_name),
-        algorithm,
-        names_algorithm: fields.has("algorithm"),
-        plain: !keys::OUR_LIMIT_KEYS.iter().any(|key| fields.has(key)),
-        charge,
-    })
+    }
 }
 
 fn algorithm(fields: &Fields, window: Option<Window>, options: Options) -> Option<Algorithm> {
@@ -219,4 +229,26 @@ fn leaky_bucket(fields: &Fields, _: Option<Window>, _: Options) -> Option<Algori
     let wait = fields.choice("wait", &[("server", Wait::Server), ("caller", Wait::Caller)]);
     let queue = fields.count("queue", 0..=MAX_LIMIT);
     Some(Algorithm::LeakyBucket { queue, wait: wait.unwrap_or(Wait::Server) })
+}
+
+fn concurrency(fields: &Fields, _: Option<Window>, _: Options) -> Option<Algorithm> {
+    for key in ["unit", "window", "controller"] {
+        fields.forbid(key, "has no meaning for `concurrency`, which limits no rate", "remove it");
+    }
+    if fields.text("charge").is_some_and(|charge| charge.trim().eq_ignore_ascii_case("always")) {
+        fields.forbid(
+            "charge",
+            "cannot be `always` for `concurrency`",
+            "a refused call gets no lease to release; remove it",
+        );
+    }
+    let no_wait = fields
+        .get("max_wait")
+        .and_then(Node::text)
+        .is_some_and(|it| it == "0" || parse_duration(it) == Some(Duration::ZERO));
+    let max_wait = if no_wait { None } else { fields.duration("max_wait") };
+    Some(Algorithm::Concurrency {
+        lease: fields.duration("lease").unwrap_or(DEFAULT_LEASE),
+        max_wait: max_wait.unwrap_or(0),
+    })
 }

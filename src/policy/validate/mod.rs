@@ -1,6 +1,7 @@
 //! The one validator: it turns documents into a policy, and goes on after each mistake so that one
 //! run reports them all.
 
+mod controller;
 mod fields;
 mod keys;
 mod limit;
@@ -10,9 +11,9 @@ mod scalar;
 
 use hashbrown::HashMap;
 
-use self::{fields::Fields, rule::Siblings};
+use self::{controller::Controllers, fields::Fields, rule::Siblings};
 use super::document::{Node, Quoted, Report, Span, yaml};
-use super::{Mistake, Mistakes, Options, Policy, Source};
+use super::{Domain, Mistake, Mistakes, Options, Policy, Source};
 
 pub(super) fn policy(
     sources: &[Source],
@@ -20,14 +21,20 @@ pub(super) fn policy(
     mut mistakes: Vec<Mistake>,
 ) -> Result<Policy, Mistakes> {
     let report = Report::new(sources);
-    let mut validator = Validator { report: &report, options, rule_count: 0 };
+    let mut validator = Validator {
+        report: &report,
+        options,
+        rule_count: 0,
+        domain: String::new(),
+        controllers: Controllers::default(),
+    };
     let mut domains = HashMap::new();
     for (index, source) in (0..).zip(sources) {
         for document in yaml::parse(index, &source.text, &report) {
             validator.document(&document, &mut domains);
         }
     }
-    let rule_count = validator.rule_count;
+    let (rule_count, controllers) = (validator.rule_count, validator.controllers.finish(&report));
 
     mistakes.extend(report.into_mistakes());
     if mistakes.is_empty() && domains.is_empty() {
@@ -37,32 +44,45 @@ pub(super) fn policy(
     if !mistakes.is_empty() {
         return Err(Mistakes(mistakes));
     }
-    let domains = domains.into_iter().map(|(name, domain)| (name, domain.siblings.rules)).collect();
-    Ok(Policy { domains, rule_count, options })
+    let finish = |(name, draft): (_, Draft)| {
+        (name, Domain { rules: draft.siblings.rules, ..Domain::default() })
+    };
+    let mut domains: HashMap<Box<[u8]>, _> = domains.into_iter().map(finish).collect();
+    for (place, spec) in controllers.iter().enumerate() {
+        let domain = domains.entry(spec.domain.as_bytes().into()).or_default();
+        domain.controllers.insert(spec.name.as_bytes().into(), place);
+    }
+    Ok(Policy { domains, controllers, rule_count, options })
 }
 
 struct Validator<'a> {
     report: &'a Report<'a>,
     options: Options,
     rule_count: usize,
+    /// The domain that is being read.
+    domain: String,
+    controllers: Controllers,
 }
 
 /// A domain that more documents may add to.
 #[derive(Default)]
-struct Domain {
+struct Draft {
     declared_at: Span,
     siblings: Siblings,
 }
 
 impl Validator<'_> {
-    fn document(&mut self, document: &Node, domains: &mut HashMap<Box<[u8]>, Domain>) {
+    fn document(&mut self, document: &Node, domains: &mut HashMap<Box<[u8]>, Draft>) {
         let Some(fields) = Fields::of(document, &keys::DOCUMENT, self.report) else { return };
         fields.text("name");
-        let mut nameless = Domain::default();
-        let domain = match fields.required_text("domain", "domain: shop") {
+        let mut nameless = Draft::default();
+        let name = fields.required_text("domain", "domain: shop");
+        self.domain = name.unwrap_or_default().into();
+        self.controllers.define(&self.domain, &fields);
+        let domain = match name {
             Some(name) => {
                 let at = fields.value_span("domain");
-                let new = || Domain { declared_at: at, ..Domain::default() };
+                let new = || Draft { declared_at: at, ..Draft::default() };
                 let domain = domains.entry(name.as_bytes().into()).or_insert_with(new);
                 if domain.declared_at == at || self.options.merge_domains {
                     domain

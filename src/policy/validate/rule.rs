@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ipnet::{IpNet, Ipv4Net};
 
-use super::{Validator, fields::Fields, keys, limit, metadata};
+use super::{Validator, fields::Fields, keys, metadata};
 use crate::MAX_ENTRIES;
 use crate::policy::document::{Node, Quoted, Span, Value};
 use crate::policy::rules::{Rule, Rules, Selector, Wildcard};
@@ -43,7 +43,7 @@ impl Validator<'_> {
     fn rule(&mut self, fields: &Fields, depth: usize) -> Option<Rule> {
         let key = fields.required_text("key", "key: user");
         let selector = selector(fields);
-        let limits = limit::read_all(fields, self.options);
+        let limits = self.limits(fields);
         let metadata = fields.get("metadata").and_then(|node| metadata::read(node, self.report));
         let [shared, shadow, quota, ..] =
             ["share_threshold", "shadow_mode", "quota_mode", "detailed_metric", "value_to_metric"]

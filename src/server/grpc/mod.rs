@@ -51,8 +51,8 @@ async fn try_serve(
             batch.push(stream?);
         }
         for stream in batch.drain(..) {
- routes.dispatch(stream, &caller);
-}
+            routes.dispatch(stream, &caller);
+        }
     }
     Ok(())
 }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use prost::Message;
 use tonic::Status;
 use tonic_health::{ServingStatus, pb::health_server::HealthServer, server::HealthService};
 use tonic_reflection::server::Builder as Reflection;
@@ -42,6 +43,14 @@ impl Routes {
         let path = stream.0.uri().path();
         if path == proto::SHOULD_RATE_LIMIT {
             unary::serve(stream, self, caller, Self::should_rate_limit);
+        } else if path == proto::RELEASE {
+            unary::serve(stream, self, caller, |routes, message, _, _| {
+                at_once(message, |it| routes.service.release(it))
+            });
+        } else if path == proto::REPORT_LOAD {
+            unary::serve(stream, self, caller, |routes, message, _, _| {
+                at_once(message, |it| routes.service.report(it))
+            });
         } else if let Some(bridge) = self.bridges.iter().find(|bridge| bridge.serves(path)) {
             bridge.spawn(stream);
         } else {
@@ -56,11 +65,16 @@ impl Routes {
         timeout: Option<Duration>,
     ) -> Result<Answer<Bytes>, Status> {
         let request = Request::from_protobuf(message)?;
-        Ok(self
-            .service
-            .decide(&request, caller, timeout)?
-            .map(|reply| proto::frame(&reply.message)))
+        Ok(self.service.decide(request, caller, timeout)?.map(|reply| proto::frame(&reply.message)))
     }
+}
+
+fn at_once<Q: Message + Default, R: Message>(
+    message: Bytes,
+    method: impl FnOnce(&Q) -> Result<R, BadRequest>,
+) -> Result<Answer<Bytes>, Status> {
+    let request = Q::decode(message).map_err(BadRequest::from)?;
+    Ok(Answer::Now(proto::frame(&method(&request)?)))
 }
 
 impl From<BadRequest> for Status {

@@ -5,7 +5,7 @@ use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::server::{MAX_REQUEST_BYTES, wire::BadRequest};
 use crate::text::Escaped;
@@ -46,10 +46,17 @@ pub(super) async fn read_body(request: HttpRequest) -> Result<Bytes, Failure> {
         return Err(too_large());
     }
     match Limited::new(request.into_body(), MAX_REQUEST_BYTES).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
+        Ok(body) => {
+            let body = body.to_bytes();
+            Ok(body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)))
+        }
         Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
         Err(error) => Err(Failure::new(StatusCode::BAD_REQUEST, error)),
     }
+}
+
+pub(super) async fn read_json<T: DeserializeOwned>(request: HttpRequest) -> Result<T, Failure> {
+    Ok(serde_json::from_slice(&read_body(request).await?).map_err(BadRequest::from)?)
 }
 
 pub(super) fn text(status: StatusCode, body: impl Into<Bytes>) -> HttpResponse {

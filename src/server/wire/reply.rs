@@ -50,6 +50,10 @@ impl Reply {
             let fields = &mut message.dynamic_metadata.get_or_insert_default().fields;
             fields.insert("delay_ms".into(), (millis as f64).into());
         }
+        if let Some(lease) = &decision.lease {
+            let fields = &mut message.dynamic_metadata.get_or_insert_default().fields;
+            fields.insert("lease".into(), lease.clone().into());
+        }
         Self { message, retry_after }
     }
 }

@@ -3,13 +3,15 @@
 //! Its strings are bytes here. Envoy forwards header bytes that are not UTF-8 and admits the request
 //! when the call fails, so a strict decoder would let any caller skip every limit.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::json;
 use crate::proto::rate_limit_response::rate_limit::Unit as WireUnit;
-use crate::{Call, InvalidCall, RequestedLimit, Unit};
+use crate::{Call, InvalidCall, InvalidReport, RequestedLimit, Unit};
 
 /// Decoding makes a request up to fifty times larger, so from this size on it is counted first.
 const COUNT_FIRST_BYTES: usize = 16 << 10;
@@ -18,6 +20,10 @@ const COUNT_FIRST_BYTES: usize = 16 << 10;
 pub(in crate::server) enum BadRequest {
     #[error(transparent)]
     Call(#[from] InvalidCall),
+    #[error(transparent)]
+    Report(#[from] InvalidReport),
+    #[error("the lease is empty")]
+    NoLease,
     #[error("a descriptor's limit has no valid unit")]
     NoUnit,
     #[error(transparent)]
@@ -102,7 +108,7 @@ impl Request {
         struct Entries {
             entries: Option<Vec<IgnoredAny>>,
         }
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+
         if body.len() > COUNT_FIRST_BYTES {
             let outline: Outline<IgnoredAny> = serde_json::from_slice(body)?;
             InvalidCall::check_size(outline.descriptors.unwrap_or_default().iter().map(|_| 0))?;
@@ -116,8 +122,13 @@ impl Request {
     }
 
     /// Fills in an empty call. Returning one would copy it several times.
-    pub fn describe<'a>(&'a self, call: &mut Call<'a>) -> Result<(), BadRequest> {
+    pub fn describe<'a>(
+        &'a self,
+        call: &mut Call<'a>,
+        patience: Option<Duration>,
+    ) -> Result<(), BadRequest> {
         call.domain = &self.domain;
+        call.patience = patience;
         call.cost = self.hits_addend.max(1).into();
         call.descriptors.resize_with(self.descriptors.len(), Default::default);
         for (to, from) in call.descriptors.iter_mut().zip(&self.descriptors) {

@@ -1,6 +1,7 @@
 //! Counters in this process's memory.
 
 mod counter;
+mod leases;
 mod ledger;
 mod meter;
 mod shard;

@@ -1,4 +1,5 @@
 use super::counter::Counter;
+use super::leases::Leases;
 use super::ledger::{Entry, Ledger};
 use super::meter::Meter;
 use crate::store::Shape;
@@ -17,6 +18,7 @@ pub(super) enum Slot {
         expires: Time,
     },
     Ledger(Box<Ledger>),
+    Leases(Box<Leases>),
     Meter(Box<Meter>),
 }
 
@@ -43,6 +45,17 @@ impl Slot {
                         Self::small_ledger(&ledger).unwrap_or_else(|| Self::Ledger(ledger.into()));
                 }
             }
+            Shape::Leases(shape) => {
+                let mut leases = if let Self::Leases(leases) = std::mem::take(self) {
+                    leases
+                } else {
+                    Box::default()
+                };
+                change(&mut Counter::leases(&mut leases, shape, now));
+                if leases.used() > 0 {
+                    *self = Self::Leases(leases);
+                }
+            }
             Shape::Meter(shape) => {
                 let mut meter = self.unpack_meter();
                 change(&mut Counter::meter(&mut meter, shape, now));
@@ -58,6 +71,7 @@ impl Slot {
             Self::SmallLedger([older, newer]) => older.0.get().max(newer.0.get()),
             Self::SmallMeter { expires, .. } => expires.get(),
             Self::Ledger(ledger) => ledger.expires().unwrap_or(0),
+            Self::Leases(leases) => leases.expires().unwrap_or(0),
             Self::Meter(meter) => meter.expires,
         }
     }

@@ -2,6 +2,8 @@
 
 mod algorithms;
 mod charging;
+mod controllers;
+mod leases;
 mod matching;
 mod model;
 mod threads;

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+
 use weir::Clock;
 
 use crate::support::rig::{Rig, call};
+use crate::support::seeded;
 
 /// Not a multiple of 3 or 7, so slices and refills have fractions.
 const WINDOW: u64 = 1_000_000;
@@ -153,13 +154,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn compare(kind: impl Strategy<Value = Kind>) {
-    let config = ProptestConfig {
-        cases: 150,
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Default::default()
-    };
-    proptest!(config, |(kind in kind, limit in 1..20u64, steps in prop::collection::vec(step(), 1..150))| {
+    proptest!(seeded(), |(kind in kind, limit in 1..20u64, steps in prop::collection::vec(step(), 1..150))| {
         let mut model = Model { kind, limit, hits: Vec::new(), bucket: (0, 0, 0) };
         let rig = Rig::limit(&model.yaml());
         for step in steps {

@@ -2,6 +2,7 @@
 
 mod bad_requests;
 mod cases;
+mod feedback;
 mod grpc;
 mod json;
 mod startup;

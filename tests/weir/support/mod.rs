@@ -1,5 +1,6 @@
 //! Ways to run the product: an engine on a fake clock, the binary, and Envoy in front of it.
 
+pub mod app;
 pub mod envoy;
 pub mod http;
 pub mod rig;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
+use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 
 /// A child process that ends with its test.
@@ -73,5 +75,14 @@ pub async fn eventually(what: &str, mut happened: impl AsyncFnMut() -> bool) {
 pub fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+pub fn seeded() -> Config {
+    Config {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
     }
 }

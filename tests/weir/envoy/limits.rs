@@ -1,4 +1,4 @@
-//! The examples, through real Envoy.
+//! Rate limits, their headers, shaping and token budgets.
 
 use std::time::{Duration, Instant};
 

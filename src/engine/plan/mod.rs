@@ -1,11 +1,17 @@
 //! From a call to the operations that it asks of the store.
 
+mod control;
+mod leases;
+
+pub(crate) use leases::Stage;
+
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
-use super::{Call, Settings, charging};
+use super::{Call, Settings, charging, regime::Regime};
+use crate::control::Controller;
 use crate::policy::{Limit, Policy, Rule};
-use crate::store::{Action, Identity, Key, Op, Outcome, Secret, Vote};
+use crate::store::{Action, Identity, Key, Op, Outcome, Secret, Vote, WhenRefused};
 use crate::time::micros;
 
 /// A call, matched against a policy.
@@ -14,8 +20,24 @@ pub(super) struct Plan<'a> {
     /// One for each descriptor.
     pub matches: SmallVec<[Match<'a>; 4]>,
     pub ops: SmallVec<[Op<'a>; 4]>,
-    /// The limit behind each of `ops`.
-    pub limits: SmallVec<[&'a Limit; 4]>,
+    /// One for each of `ops`.
+    pub purposes: SmallVec<[Purpose<'a>; 4]>,
+}
+
+/// What an operation enforces.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    Limit(&'a Limit),
+    /// A key's share of a controller's rate. `weight` is the rate of the key's own limit.
+    Share {
+        controller: &'a Controller,
+        rate: f64,
+        weight: f64,
+    },
+    Total {
+        controller: &'a Controller,
+        rate: f64,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,7 +49,10 @@ pub(super) struct Match<'a> {
 
 /// The limits that the call's descriptors bring, in their order.
 pub(super) fn requested_limits(call: &Call, policy: &Policy) -> Vec<Limit> {
-    let requested = call.descriptors.iter().filter_map(|descriptor| descriptor.limit);
+    let requested = call
+        .descriptors
+        .iter()
+        .filter_map(|descriptor| descriptor.limit.filter(|_| descriptor.errand().is_none()));
     requested
         .map(|it| Limit::requested(it.size.into(), it.unit, it.multiplier, policy.options()))
         .collect()
@@ -51,18 +76,20 @@ impl<'a> Plan<'a> {
         requested: &'a [Limit],
         secret: &Secret,
     ) {
-        let Some(rules) = policy.domain(call.domain) else {
+        let Some(domain) = policy.domain(call.domain) else {
             return self.matches.resize(call.descriptors.len(), Match::default());
         };
         let mut requested = requested.chunks(1);
         for descriptor in &call.descriptors {
             let mut identity = Identity::default();
             identity.push(call.domain);
-            let (rule, limits) = if descriptor.limit.is_some() {
+            let (rule, limits) = if descriptor.errand().is_some() {
+                (None, &[][..])
+            } else if descriptor.limit.is_some() {
                 descriptor.entries.iter().for_each(|entry| entry.identify(&mut identity));
                 (None, requested.next().unwrap_or_default())
             } else {
-                let rule = rules.find(&descriptor.entries, &mut identity);
+                let rule = domain.rules.find(&descriptor.entries, &mut identity);
                 (rule, rule.map_or(&[][..], |rule| &rule.limits))
             };
             let key = if limits.is_empty() { Key::default() } else { identity.hash(secret) };
@@ -71,7 +98,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Lists one operation for each limit that matched and was not replaced.
-    pub fn list_ops(&mut self, call: &Call, settings: &Settings) {
+    pub fn list_ops(&mut self, call: &Call, regime: &'a Regime, settings: &Settings) {
         let replaced = self.replaced_names();
         let is_replaced = |limit: &Limit| {
             replaced
@@ -80,15 +107,14 @@ impl<'a> Plan<'a> {
                 .is_some_and(|(names, name)| names.contains(name))
         };
         let mut quota_is_shadowed = false;
-        for (index, (matched, descriptor)) in (0..).zip(self.matches.iter().zip(&call.descriptors))
-        {
+        for (index, descriptor) in (0..).zip(&call.descriptors) {
+            let matched = self.matches[usize::from(index)];
             for limit in matched.limits.iter().filter(|limit| !is_replaced(limit)) {
                 let in_quota = matched.in_quota(settings) && !descriptor.refund;
                 quota_is_shadowed |= in_quota && matched.shadowed();
                 let shape =
                     limit.algorithm.shape(limit.size, limit.window, call.patience.map(micros));
-                self.limits.push(limit);
-                self.ops.push(Op {
+                let op = Op {
                     key: matched.key.with(limit.tag),
                     shape,
                     action: if descriptor.refund { Action::Refund } else { Action::Charge },
@@ -102,7 +128,13 @@ impl<'a> Plan<'a> {
                     when_refused: charging::when_refused(limit, descriptor, settings),
                     debt_ceiling: charging::debt_ceiling(limit, &shape),
                     outcome: Outcome::default(),
-                });
+                };
+                self.ops.push(op);
+                self.purposes.push(Purpose::Limit(limit));
+                if let Some(place) = limit.controller {
+                    let billed = descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
+                    self.control(op, limit, &regime.controllers[place], billed);
+                }
             }
         }
         // A shadowed quota is never over, so the quotas can never all be.

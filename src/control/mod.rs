@@ -1,0 +1,198 @@
+//! Controllers: limits that follow a backend's load.
+//!
+//! Reports are gathered into one reading a second, a law turns readings into a total rate, and that
+//! rate is shared among the keys that want it.
+
+mod envoy;
+mod law;
+mod report;
+mod reporters;
+mod shares;
+mod spec;
+#[cfg(test)]
+mod trial;
+
+pub use report::{InvalidReport, Load};
+pub(crate) use spec::{LawSpec, Signal, Spec};
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use self::envoy::{Sample, Samples};
+use self::law::Law;
+use self::reporters::{REPORT_LIFETIME, Reporters};
+use self::shares::{Demand, Shares};
+use crate::Entry;
+use crate::store::Key;
+use crate::time::{Micros, SECOND};
+
+/// One controller at work.
+pub(crate) struct Controller {
+    pub spec: Arc<Spec>,
+    /// What calls read, as the bits of floats, so that they take no lock for it.
+    rate: AtomicU64,
+    share_per_weight: AtomicU64,
+    least_share: AtomicU64,
+    demand: Mutex<Demand>,
+    samples: Mutex<Samples>,
+    reporters: Mutex<Reporters>,
+    invalid_reports: AtomicU64,
+    state: Mutex<State>,
+}
+
+struct State {
+    law: Law,
+    ticked: Micros,
+    /// When the latest report came, or the controller started.
+    heard: Micros,
+    status: ControllerStatus,
+}
+
+/// What a controller saw and did in its latest second.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ControllerStatus {
+    /// Its domain.
+    pub domain: String,
+    /// Its name.
+    pub name: String,
+    /// The total that it admits each second.
+    pub rate: f64,
+    /// What its limits would have admitted each second.
+    pub demand: f64,
+    /// What was admitted each second.
+    pub admitted: f64,
+    /// What it steers by: `utilization`, `latency`, `error_rate` or `load`.
+    pub signal: &'static str,
+    /// The value that it aims at; a latency is in seconds.
+    pub target: Option<f64>,
+    /// The latest median of the reports.
+    pub reading: Option<f64>,
+    /// How many reporters count.
+    pub reporters: usize,
+    /// No report has come for five seconds, so the rate holds.
+    pub silent: bool,
+    /// How many reports it has refused or ignored.
+    pub invalid_reports: u64,
+}
+
+impl Controller {
+    /// A controller that starts at `max_rate`, or where the one that it replaces stands.
+    pub fn new(spec: Arc<Spec>, predecessor: Option<&Self>, now: Micros) -> Self {
+        let rate = spec.clamp(predecessor.map_or(spec.max_rate, Self::rate));
+        let status = ControllerStatus {
+            domain: spec.domain.to_string(),
+            name: spec.name.to_string(),
+            signal: spec.signal.map_or("load", |(signal, _)| signal.name()),
+            target: spec.signal.map(|(_, target)| target),
+            ..ControllerStatus::default()
+        };
+        let controller = Self {
+            state: Mutex::new(State {
+                law: Law::new(&spec, rate),
+                ticked: now,
+                heard: now,
+                status,
+            }),
+            spec,
+            rate: AtomicU64::default(),
+            share_per_weight: AtomicU64::default(),
+            least_share: AtomicU64::default(),
+            demand: Mutex::default(),
+            samples: Mutex::default(),
+            reporters: Mutex::default(),
+            invalid_reports: AtomicU64::default(),
+        };
+        controller.publish(rate, Shares { per_weight: 0.0, least: rate });
+        controller
+    }
+
+    pub fn rate(&self) -> f64 {
+        f64::from_bits(self.rate.load(Relaxed))
+    }
+
+    /// The rate of one key whose own limit allows `weight` hits a second.
+    pub fn share(&self, weight: f64) -> f64 {
+        let [per_weight, least] =
+            [&self.share_per_weight, &self.least_share].map(|it| f64::from_bits(it.load(Relaxed)));
+        (per_weight * weight).max(least)
+    }
+
+    /// Notes a call that passed, or that only this controller refused.
+    pub fn count(&self, key: Key, weight: f64, cost: u64, admitted: bool) {
+        self.demand.lock().record(key, weight, cost, admitted);
+    }
+
+    pub fn report(&self, reporter: &str, load: &Load, now: Micros) -> Result<(), InvalidReport> {
+        let taken = load
+            .reading(&self.spec)
+            .and_then(|reading| self.reporters.lock().record(reporter, reading, now));
+        self.invalid_reports.fetch_add(taken.is_err().into(), Relaxed);
+        taken
+    }
+
+    /// Takes in the entries that Envoy sends about one finished request.
+    pub fn sample(&self, entries: &[Entry]) {
+        match Sample::parse(entries) {
+            Some(sample) => self.samples.lock().add(&sample, &self.spec),
+            None => _ = self.invalid_reports.fetch_add(1, Relaxed),
+        }
+    }
+
+    /// Updates the rate and the shares if that is due, and returns when it is due next.
+    pub fn tick(&self, now: Micros) -> Micros {
+        let state = &mut *self.state.lock();
+        let period = self.spec.period();
+        let elapsed = now.saturating_sub(state.ticked);
+        if elapsed < period {
+            return state.ticked + period;
+        }
+        state.ticked = now;
+        let seconds = elapsed as f64 / SECOND as f64;
+        let demand = std::mem::take(&mut *self.demand.lock());
+        let sampled = std::mem::take(&mut *self.samples.lock()).reading(&self.spec);
+        let opinion = self.reporters.lock().poll(sampled, now);
+        if opinion.is_some_and(|it| it.fresh) {
+            state.heard = now;
+        }
+        let silent = now - state.heard >= REPORT_LIFETIME;
+        if silent != state.status.silent {
+            self.log_silence(silent);
+        }
+
+        let admitted = demand.admitted / seconds;
+        let rate = self.spec.clamp(
+            state.law.next(self.rate(), &law::Second { elapsed, admitted, opinion, silent }),
+        );
+        self.publish(rate, demand.shares(rate, seconds));
+        let status = &mut state.status;
+        (status.demand, status.admitted, status.silent) =
+            (demand.total / seconds, admitted, silent);
+        status.reading = opinion.map(|it| it.reading.value);
+        status.reporters = opinion.map_or(0, |it| it.reporters);
+        now + period
+    }
+
+    pub fn status(&self) -> ControllerStatus {
+        let invalid_reports = self.invalid_reports.load(Relaxed);
+        ControllerStatus { rate: self.rate(), invalid_reports, ..self.state.lock().status.clone() }
+    }
+
+    fn publish(&self, rate: f64, shares: Shares) {
+        self.rate.store(rate.to_bits(), Relaxed);
+        self.share_per_weight.store(shares.per_weight.to_bits(), Relaxed);
+        self.least_share.store(shares.least.to_bits(), Relaxed);
+    }
+
+    fn log_silence(&self, silent: bool) {
+        let (domain, controller, rate) = (&*self.spec.domain, &*self.spec.name, self.rate());
+        if silent {
+            tracing::warn!(domain, controller, rate, "no load reports; holding the rate");
+        } else {
+            tracing::info!(domain, controller, "load reports are arriving");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What controllers add to a plan: a meter for the key's share, and one for the total.
+
+use super::{Plan, Purpose};
+use crate::algorithm::pace;
+use crate::control::Controller;
+use crate::engine::Call;
+use crate::policy::Limit;
+use crate::store::{self, Action, Op, Vote, WhenRefused};
+use crate::time::{Micros, SECOND};
+
+/// How far ahead of its share a key may be.
+const SHARE_BURST: Micros = SECOND / 2;
+
+impl<'a> Plan<'a> {
+    /// Adds the controller's meters beside `own`, the operation of one of its limits. A call is one
+    /// request to the backend, so only its first limit under each controller counts.
+    pub(super) fn control(
+        &mut self,
+        own: Op<'a>,
+        limit: &Limit,
+        controller: &'a Controller,
+        billed: bool,
+    ) {
+        let counted = |it: &Purpose| matches!(it, Purpose::Share { controller: other, .. } if std::ptr::eq(*other, controller));
+        if own.action != Action::Charge || self.purposes.iter().any(counted) {
+            return;
+        }
+        let spec = &controller.spec;
+        let weight = limit.size as f64 * SECOND as f64 / limit.window as f64;
+        let (share, total) = (controller.share(weight), controller.rate());
+
+        // A bill is debt of its own key. Were it the total's too, one key could starve all others.
+        let (shape, cost) = pace(own.cost, share, SHARE_BURST);
+        let when_refused = if billed { WhenRefused::IfOver } else { WhenRefused::Free };
+        let debt_ceiling = 2 * (shape.capacity() - cost);
+        self.ops.push(Op {
+            key: own.key.with(spec.tag),
+            shape,
+            cost,
+            when_refused,
+            debt_ceiling,
+            ..own
+        });
+        self.purposes.push(Purpose::Share { controller, rate: share, weight });
+
+        // A quarter of a second, or time for ten hits, so that chance clusters pass.
+        let burst = ((10.0 * SECOND as f64 / spec.max_rate) as Micros).clamp(SECOND / 4, SECOND);
+        let (shape, cost) = pace(own.cost, total, burst);
+        self.ops.push(Op { key: spec.tag, shape, cost, when_refused: WhenRefused::Free, ..own });
+        self.purposes.push(Purpose::Total { controller, rate: total });
+    }
+
+    /// Tells controllers what was asked of them. What a limit refuses is no demand on the backend.
+    pub fn count_demand(&self, call: &Call) {
+        let all = || self.ops.iter().zip(&self.purposes);
+        for (op, purpose) in all() {
+            let Purpose::Share { controller, weight, .. } = purpose else { continue };
+            let admitted = !store::refused(&self.ops);
+            let limit_refuses = |(op, purpose): (&Op, &Purpose)| {
+                matches!(purpose, Purpose::Limit(_)) && op.outcome.over && op.vote != Vote::Abstain
+            };
+            if admitted || !all().any(limit_refuses) {
+                let cost = call.descriptors[usize::from(op.descriptor)].cost.unwrap_or(call.cost);
+                controller.count(op.key, *weight, cost, admitted);
+            }
+        }
+    }
+}

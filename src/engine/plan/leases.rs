@@ -1,0 +1,81 @@
+//! What concurrency limits add to a plan.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::{Plan, Purpose};
+use crate::engine::{Call, lines::Lines, waiting::Blocked};
+use crate::store::{Op, Shape, Vote, WhenRefused};
+
+/// Where a call stands towards the lines for leases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It may wait, behind those who do already.
+    Arriving,
+    /// It has waited, and nobody is ahead.
+    AtFront,
+    /// It cannot wait, or not any longer.
+    Final,
+}
+
+impl Plan<'_> {
+    /// Names the call's lease, and keeps it behind those who wait. Returns whether the call may wait
+    /// too; it is then charged nothing if it is refused, since it will be judged again.
+    pub fn prepare_leases(
+        &mut self,
+        call: &Call,
+        stage: Stage,
+        lines: &Lines,
+        next_id: &AtomicU64,
+    ) -> bool {
+        let (mut id, mut queues) = (None, false);
+        for (op, purpose) in self.ops.iter_mut().zip(&self.purposes) {
+            let max_wait = max_wait(op, purpose);
+            let Shape::Leases(shape) = &mut op.shape else { continue };
+            shape.id = *id.get_or_insert_with(|| next_id.fetch_add(1, Relaxed));
+            queues |= max_wait.is_some();
+            if max_wait.is_some() && stage != Stage::AtFront && lines.has_waiters(op.key) {
+                shape.capacity = 0;
+            }
+        }
+        let tentative = queues && stage != Stage::Final && call.patience != Some(Duration::ZERO);
+        if tentative {
+            self.ops.iter_mut().for_each(|op| op.when_refused = WhenRefused::Free);
+        }
+        tentative
+    }
+
+    /// What a refused call would wait for, unless some limit refuses it outright.
+    pub fn blocked(&self) -> Option<Blocked> {
+        let refusing = self
+            .ops
+            .iter()
+            .zip(&self.purposes)
+            .filter(|(op, _)| op.outcome.over && op.vote != Vote::Abstain);
+        let mut blocked: Option<Blocked> = None;
+        for (op, purpose) in refusing {
+            match (max_wait(op, purpose), &mut blocked) {
+                (Some(max_wait), Some(blocked)) => {
+                    blocked.max_wait = blocked.max_wait.min(max_wait)
+                }
+                (Some(max_wait), None) => {
+                    blocked = Some(Blocked {
+                        key: op.key,
+                        max_wait,
+                        ready_in: Duration::from_micros(op.outcome.ready_in),
+                    });
+                }
+                (None, _) if op.vote == Vote::Refuse => return None,
+                (None, _) => {}
+            }
+        }
+        blocked
+    }
+}
+
+/// How long this operation may wait for a lease, if waiting can help it.
+fn max_wait(op: &Op, purpose: &Purpose) -> Option<Duration> {
+    let Purpose::Limit(limit) = purpose else { return None };
+    let worthwhile = op.vote != Vote::Abstain && (1..=limit.size).contains(&op.cost);
+    limit.algorithm.max_wait().filter(|_| worthwhile).map(Duration::from_micros)
+}

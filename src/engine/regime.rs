@@ -1,0 +1,30 @@
+use std::sync::Arc;
+
+use crate::control::Controller;
+use crate::policy::Policy;
+use crate::time::Micros;
+
+/// The policy in force, with its controllers at work.
+#[derive(Default)]
+pub(super) struct Regime {
+    pub policy: Policy,
+    /// In the policy's order.
+    pub controllers: Vec<Arc<Controller>>,
+}
+
+impl Regime {
+    /// A controller whose settings stay the same keeps all that it has learnt, and any other its rate.
+    pub fn succeed(&self, policy: Policy, now: Micros) -> Self {
+        let controllers = policy.controllers().iter().map(|spec| {
+            match self.controller(spec.domain.as_bytes(), spec.name.as_bytes()) {
+                Some(same) if same.spec == *spec => same.clone(),
+                other => Arc::new(Controller::new(spec.clone(), other.map(|it| &**it), now)),
+            }
+        });
+        Self { controllers: controllers.collect(), policy }
+    }
+
+    pub fn controller(&self, domain: &[u8], name: &[u8]) -> Option<&Arc<Controller>> {
+        self.controllers.get(*self.policy.domain(domain)?.controllers.get(name)?)
+    }
+}

@@ -1,0 +1,140 @@
+//! A domain's `controllers`, and the limits' references to them.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::fields::{Fields, nearest};
+use super::keys;
+use crate::control::{LawSpec, Signal, Spec};
+use crate::policy::document::{Quoted, Report, Span};
+use crate::store::{Identity, Secret};
+use crate::time::SECOND;
+
+const MAX_CONTROLLERS: usize = 1_000;
+const RATES: std::ops::RangeInclusive<f64> = 0.01..=1e9;
+
+/// Every controller that is defined or mentioned. A limit may come before its controller, even in
+/// another file, so each gets its place when it is first named.
+#[derive(Default)]
+pub(super) struct Controllers {
+    places: HashMap<(Arc<str>, Arc<str>), usize>,
+    slots: Vec<Slot>,
+}
+
+#[derive(Default)]
+struct Slot {
+    defined_at: Option<Span>,
+    spec: Option<Spec>,
+    mentions: Vec<Span>,
+}
+
+impl Controllers {
+    fn slot(&mut self, domain: &str, name: &str) -> (usize, &mut Slot) {
+        let place = *self.places.entry((domain.into(), name.into())).or_insert(self.slots.len());
+        self.slots.resize_with(self.places.len(), Slot::default);
+        (place, &mut self.slots[place])
+    }
+
+    /// The place of the controller that a limit names.
+    pub fn mention(&mut self, domain: &str, limit: &Fields) -> Option<usize> {
+        let (place, slot) = self.slot(domain, limit.text("controller")?);
+        slot.mentions.push(limit.value_span("controller"));
+        Some(place)
+    }
+
+    pub fn define(&mut self, domain: &str, document: &Fields) {
+        let items = document.list("controllers").iter();
+        for fields in items.filter_map(|item| Fields::of(item, &keys::CONTROLLER, document.report))
+        {
+            let name = fields.name();
+            let spec = read(&fields, domain, name.unwrap_or_default());
+            let Some(name) = name.or_else(|| fields.required_text("name", "name: checkout")) else {
+                continue;
+            };
+            let (place, slot) = self.slot(domain, name);
+            if let Some(first) = slot.defined_at.replace(fields.span) {
+                let reason = format!(
+                    "{} is also that of the controller at {}",
+                    Quoted(name),
+                    fields.report.locate(first)
+                );
+                fields.forbid("name", &reason, "rename one");
+            } else if place >= MAX_CONTROLLERS {
+                fields.report.add(
+                    fields.span,
+                    format!("there are more than {MAX_CONTROLLERS} controllers"),
+                    "remove some",
+                );
+            }
+            slot.spec = spec;
+        }
+    }
+
+    /// Reports mentions of controllers that do not exist, and returns all in their places.
+    pub fn finish(self, report: &Report) -> Vec<Arc<Spec>> {
+        let defined: Vec<_> = self
+            .places
+            .iter()
+            .filter(|(_, place)| self.slots[**place].defined_at.is_some())
+            .collect();
+        for ((domain, name), &place) in &self.places {
+            let slot = &self.slots[place];
+            for &mention in slot.mentions.iter().filter(|_| slot.defined_at.is_none()) {
+                let siblings = defined
+                    .iter()
+                    .filter(|((other, _), _)| other == domain)
+                    .map(|((_, name), _)| &**name);
+                let help = match nearest(name, siblings.take(50)) {
+                    Some(meant) => format!("did you mean {}?", Quoted(meant)),
+                    None => "define it under `controllers`, beside `domain`".into(),
+                };
+                report.add(
+                    mention,
+                    format!("this domain has no controller {}", Quoted(name)),
+                    help,
+                );
+            }
+        }
+        self.slots.into_iter().filter_map(|slot| slot.spec.map(Arc::new)).collect()
+    }
+}
+
+fn read(fields: &Fields, domain: &str, name: &str) -> Option<Spec> {
+    let steps =
+        fields.has("law").then(|| fields.choice("law", &[("capacity", false), ("step", true)]));
+    let law = if steps.unwrap_or(Some(false))? {
+        let size = fields.number("step", RATES).unwrap_or(1.0);
+        LawSpec::Step { size, interval: fields.duration("interval").unwrap_or(SECOND) }
+    } else {
+        for key in ["step", "interval"] {
+            fields.forbid(key, "has no meaning for this law", "remove it, or set `law: step`");
+        }
+        LawSpec::Capacity
+    };
+    if law == LawSpec::Capacity || fields.has("target") {
+        fields.one_of(&["signal"], "signal: utilization");
+    }
+    let signal = fields
+        .choice("signal", &Signal::NAMED)
+        .and_then(|signal| Some((signal, target(fields, signal)?)));
+    let min_rate = fields.number("min_rate", RATES);
+    let max_rate = fields.number(fields.one_of(&["max_rate"], "max_rate: 1000")?, RATES)?;
+    if min_rate > Some(max_rate) {
+        fields.forbid("min_rate", "is above `max_rate`", "both are hits a second; swap them");
+    }
+    let mut identity = Identity::default();
+    [domain, name].iter().for_each(|part| identity.push_shared(part.as_bytes()));
+    let (min_rate, tag) = (min_rate.unwrap_or(max_rate.min(1.0)), identity.hash(&Secret::NONE));
+    Some(Spec { domain: domain.into(), name: name.into(), signal, min_rate, max_rate, law, tag })
+}
+
+fn target(fields: &Fields, signal: Signal) -> Option<f64> {
+    match signal {
+        Signal::Utilization => fields.number("target", 0.1..=0.99).or(Some(0.9)),
+        Signal::ErrorRate => fields.number("target", 0.0001..=0.9).or(Some(0.05)),
+        Signal::Latency => Some(
+            fields.duration(fields.one_of(&["target"], "target: 150ms")?)? as f64 / SECOND as f64,
+        ),
+    }
+}

@@ -1,0 +1,3 @@
+//! Runs the engine on a fake clock.
+
+pub(crate) mod backend;

@@ -1,0 +1,4 @@
+//! The examples, through real Envoy.
+
+mod feedback;
+mod limits;
