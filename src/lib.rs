@@ -38,15 +38,19 @@ pub mod proto;
 mod server;
 #[cfg(test)]
 mod simulate;
+mod stats;
 mod store;
 mod telemetry;
 mod text;
+mod threads;
 mod time;
+mod tls;
 
 pub use control::{ControllerStatus, InvalidReport, Load};
 pub use engine::{
-    Call, Decision, Descriptor, Engine, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, Metadata,
-    RefusedCalls, RequestedLimit, Settings, Standing, Status,
+    BadState, Call, Decision, Descriptor, Engine, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES,
+    Metadata, RefusedCalls, RequestedLimit, Settings, Standing, Status,
 };
 pub use policy::Policy;
+pub use store::MemoryUse;
 pub use time::{Clock, ManualClock, Micros, SystemClock, Unit};

@@ -2,7 +2,8 @@
 //!
 //! `cargo bench --bench servers -- --help`
 
-mod contender;
+mod matrix;
+mod server;
 mod stock_tonic;
 
 use std::path::PathBuf;
@@ -10,21 +11,21 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use self::contender::{Contender, Figures};
-
-const ALGORITHMS: [&str; 5] =
-    ["fixed_window", "sliding_log", "sliding_counter", "sliding_window", "token_bucket"];
+use self::matrix::Table;
+use self::server::{Figures, Running};
 
 #[derive(Parser)]
 struct Options {
-    /// A limitador-server binary, to compare with in place of stock tonic
+    /// Run only the tables whose names contain one of these
+    tables: Vec<String>,
+    /// A limitador-server binary to compare with
     #[arg(long)]
     limitador: Option<PathBuf>,
-    /// Interleaved runs of each server; the median is shown
+    /// Interleaved runs of each row; the median is shown
     #[arg(long, default_value_t = 5)]
     rounds: usize,
     /// The length of each run
-    #[arg(long, default_value = "3s")]
+    #[arg(long, default_value = "2s")]
     duration: String,
     /// Serve as the stock tonic baseline on this port
     #[arg(long, hide = true)]
@@ -39,42 +40,44 @@ fn main() -> Result<()> {
     if let Some(port) = options.stock_tonic {
         return stock_tonic::serve(port);
     }
-    let target = if options.limitador.is_some() { 3.0 } else { 1.9 };
-    let mut contenders: Vec<_> =
-        options.limitador.iter().map(|it| Contender::limitador(it)).collect::<Result<_>>()?;
-    contenders.push(Contender::stock_tonic()?);
-    let peers = contenders.len();
-    for algorithm in ALGORITHMS {
-        contenders.push(Contender::weir(algorithm)?);
+    let chosen = |table: &Table| {
+        options.tables.is_empty() || options.tables.iter().any(|it| table.name.contains(it))
+    };
+    let mut misses = 0;
+    for table in matrix::tables(&options).into_iter().filter(chosen) {
+        misses += run(&table, &options)?;
     }
+    anyhow::ensure!(misses == 0, "missed {misses} of the targets");
+    Ok(())
+}
 
-    let mut runs = vec![Vec::new(); contenders.len()];
-    for _ in 0..options.rounds {
-        for (contender, runs) in contenders.iter().zip(&mut runs) {
-            runs.push(contender.measure(&options.duration)?);
+/// Prints a table in Markdown, and returns how many of its rows miss their target.
+fn run(table: &Table, options: &Options) -> Result<usize> {
+    let servers: Vec<_> =
+        table.rows.iter().map(|row| Running::start(&row.server)).collect::<Result<_>>()?;
+    let mut runs = vec![Vec::new(); servers.len()];
+    // The first round only warms up.
+    for _ in 0..=options.rounds {
+        for ((row, server), runs) in table.rows.iter().zip(&servers).zip(&mut runs) {
+            runs.push(server.measure(&row.load, &options.duration)?);
         }
     }
-    let medians: Vec<_> = runs.iter().map(|runs| Figures::median(runs)).collect();
-    println!(
-        "| Server | calls/s | × {} | CPU a call, µs | p50, µs | p99, µs |",
-        contenders[0].name
-    );
-    println!("|---|--:|--:|--:|--:|--:|");
-    let ratio = |figures: &Figures| figures.calls_per_second / medians[0].calls_per_second;
-    for (contender, it) in contenders.iter().zip(&medians) {
+    let medians: Vec<_> = runs.iter().map(|runs| Figures::median(&runs[1..])).collect();
+    println!("\n| {} | calls/s | ratio | target | CPU, µs | p50, µs | p99, µs |", table.name);
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    let mut misses = 0;
+    for (row, figures) in table.rows.iter().zip(&medians) {
+        let Figures { calls_per_second, server_cpu_us_per_call, p50_us, p99_us } = figures;
+        let ratio = calls_per_second / medians[0].calls_per_second;
+        let missed = row.target.is_some_and(|target| ratio < target);
+        let target = row
+            .target
+            .map_or(String::new(), |it| format!("{it}{}", if missed { ", missed" } else { "" }));
         println!(
-            "| {} | {:.0} | {:.2} | {:.2} | {} | {} |",
-            contender.name,
-            it.calls_per_second,
-            ratio(it),
-            it.server_cpu_us_per_call,
-            it.p50_us,
-            it.p99_us
+            "| {} | {calls_per_second:.0} | {ratio:.2} | {target} | {server_cpu_us_per_call:.2} | {p50_us} | {p99_us} |",
+            row.name
         );
+        misses += usize::from(missed);
     }
-    anyhow::ensure!(
-        medians[peers..].iter().all(|it| ratio(it) >= target),
-        "missed the target of {target}×"
-    );
-    Ok(())
+    Ok(misses)
 }

@@ -102,6 +102,8 @@ async fn run(policy: &str, seconds: usize) -> Result<Vec<f64>> {
             &format!("127.0.0.1:{weir_port}"),
             "--http",
             "127.0.0.1:0",
+            "--admin",
+            "127.0.0.1:0",
             "--log-level",
             "error",
         ])

@@ -19,6 +19,9 @@ pub(crate) use sliding_window::{DEFAULT_SLICES, MAX_SLICES};
 use crate::store::{Identity, Shape};
 use crate::time::Micros;
 
+/// The largest `limit`, `burst` or `queue`.
+pub(crate) const MAX_LIMIT: u64 = 1_000_000_000_000_000;
+
 /// An algorithm with its own settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Algorithm {
@@ -45,16 +48,31 @@ impl Algorithm {
     }
 
     /// The state that enforces `limit` per `window`, for a caller that can wait for `patience`.
-    pub fn shape(&self, limit: u64, window: Micros, patience: Option<Micros>) -> Shape<'_> {
+    /// Where an override has put `limit` in place of `usual`, a bucket grows or shrinks with it.
+    pub fn shape(
+        &self,
+        limit: u64,
+        usual: u64,
+        window: Micros,
+        patience: Option<Micros>,
+    ) -> Shape<'_> {
+        let scaled = |size: u64| match usual {
+            _ if limit == usual => size,
+            0 => limit,
+            _ => {
+                (u128::from(size) * u128::from(limit)).div_ceil(usual.into()).min(MAX_LIMIT.into())
+                    as u64
+            }
+        };
         match *self {
             Self::FixedWindow(ref align) => fixed_window::shape(limit, window, align),
             Self::SlidingLog => sliding_log::shape(limit, window),
             Self::SlidingCounter => sliding_counter::shape(limit, window),
             Self::SlidingWindow { slices } => sliding_window::shape(limit, window, slices),
-            Self::TokenBucket { burst } => token_bucket::shape(limit, window, burst),
+            Self::TokenBucket { burst } => token_bucket::shape(limit, window, burst.map(scaled)),
             Self::Concurrency { lease, .. } => concurrency::shape(limit, lease),
             Self::LeakyBucket { queue, wait } => {
-                leaky_bucket::shape(limit, window, queue, wait, patience)
+                leaky_bucket::shape(limit, window, queue.map(scaled), wait, patience)
             }
         }
     }

@@ -6,20 +6,17 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::Serialize;
 
-use super::{options::ServerFlags, values};
+use super::{
+    flags::{CallArgs, ServerFlags},
+    values,
+};
 use crate::client::load::{Load, Tally};
-use crate::proto::{RateLimitDescriptor, RateLimitRequest};
 
 #[derive(clap::Args)]
 pub(super) struct Bench {
-    /// The domain of the calls
-    domain: String,
-    /// One descriptor, as k=v,k=v; {key} in a value stands for a key's number
-    #[arg(required = true, value_name = "DESCRIPTOR", value_parser = values::descriptor)]
-    descriptors: Vec<RateLimitDescriptor>,
     #[command(flatten)]
-    server: ServerFlags,
-    /// How many keys {key} runs through
+    call: CallArgs,
+    /// How many keys to run through; {key} in a descriptor's value stands for the key's number
     #[arg(long, value_name = "N", default_value = "100000")]
     keys: NonZeroU64,
     /// Connections to open
@@ -34,12 +31,17 @@ pub(super) struct Bench {
     /// Stop early after this many calls
     #[arg(long, value_name = "N")]
     calls: Option<u64>,
+    /// Follow each grant of a lease with a call that releases it
+    #[arg(long)]
+    release: bool,
     /// The server's process, to report its CPU time (Linux)
     #[arg(long)]
     pid: Option<u32>,
     /// Print one line of JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    server: ServerFlags,
 }
 
 #[derive(Serialize)]
@@ -58,18 +60,14 @@ struct Figures {
 impl Bench {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let load = Load {
-            server: self.server.grpc,
-            timeout: self.server.timeout,
-            request: RateLimitRequest {
-                domain: self.domain,
-                descriptors: self.descriptors,
-                hits_addend: 0,
-            },
+            server: self.server.target(),
+            request: self.call.request(),
             keys: self.keys.get(),
             connections: self.connections.get(),
             in_flight: self.in_flight.get(),
             duration: self.duration,
             max_calls: self.calls.unwrap_or(u64::MAX),
+            release: self.release,
         };
         let cpu_time = || self.pid.map(cpu_time).transpose();
         let before = cpu_time()?;

@@ -1,8 +1,7 @@
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::options::PolicyFlags;
+use super::flags::PolicyFlags;
 use crate::Policy;
 use crate::text::Count;
 
@@ -20,7 +19,6 @@ impl Check {
         let policy = Policy::load(&self.policy, self.reading.options())?;
         let (domains, rules) =
             (Count(policy.domain_count(), "domain"), Count(policy.rule_count(), "rule"));
-        writeln!(stdout(), "ok: {domains}, {rules}")?;
-        Ok(ExitCode::SUCCESS)
+        super::print(format!("ok: {domains}, {rules}\n"))
     }
 }

@@ -1,8 +1,9 @@
 //! The command line. Each command has a file.
 
+mod admin;
 mod bench;
 mod check;
-mod options;
+mod flags;
 mod report;
 mod serve;
 mod values;
@@ -23,6 +24,13 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Report every mistake in a policy
     Check(check::Check),
+    /// Show what is used and left of a descriptor's limits, without charging them
+    Usage(admin::Counters),
+    /// Clear a descriptor's counters
+    Reset(admin::Counters),
+    /// Give one key a limit of its own, with no edit of the policy
+    #[command(subcommand)]
+    Override(admin::Overrides),
     /// Report a backend's load to a controller
     Report(report::Report),
     /// Send load to any ShouldRateLimit server, and measure it
@@ -38,6 +46,9 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(serve) => serve.run(),
         Command::Check(check) => check.run(),
+        Command::Usage(counters) => counters.run("/v1/usage"),
+        Command::Reset(counters) => counters.run("/v1/reset"),
+        Command::Override(overrides) => overrides.run(),
         Command::Report(report) => report.run(),
         Command::Bench(bench) => bench.run(),
     };
@@ -52,6 +63,15 @@ pub fn main() -> ExitCode {
     })
 }
 
+fn print(text: String) -> anyhow::Result<ExitCode> {
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A name lookup or a reload that is still running must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }

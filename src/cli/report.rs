@@ -1,7 +1,6 @@
-use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-use super::options::ServerFlags;
+use super::flags::ServerFlags;
 use crate::proto::{self, ReportLoadRequest, ReportLoadResponse};
 
 #[derive(clap::Args)]
@@ -56,7 +55,6 @@ impl Report {
             load,
         };
         let reply: ReportLoadResponse = server.call(proto::REPORT_LOAD, &request)?;
-        writeln!(stdout(), "reported; the rate is {:.1} a second", reply.rate)?;
-        Ok(ExitCode::SUCCESS)
+        super::print(format!("reported; the rate is {:.1} a second\n", reply.rate))
     }
 }

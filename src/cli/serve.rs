@@ -1,25 +1,52 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use super::options::{DecisionFlags, LogFlags, PolicyFlags, ReplyFlags};
-use crate::server::{self, Address};
-use crate::{Engine, Policy, SystemClock};
+use super::flags::{
+    DecisionFlags, LogFlags, MetricsFlags, PolicyFlags, ReplyFlags, TlsFlags, TokenFlags,
+    TraceFlags,
+};
+use super::values;
+use crate::Settings;
+use crate::server::{self, Access, Address, Config};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
-    /// Policy files, or directories of them
+    /// Policy files, or directories of them; they are reloaded when they change
     #[arg(required = true)]
     policy: Vec<PathBuf>,
     /// Where to listen for gRPC: HOST:PORT or unix:PATH
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
     grpc: Address,
-    /// Where to listen for HTTP: /json and /healthcheck
+    /// Where to listen for HTTP: /json, /healthcheck, /metrics, /v1/load and /v1/release
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     http: Address,
+    /// Where to listen for the admin API; beyond loopback it needs a token
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:6070")]
+    admin: Address,
+    #[command(flatten)]
+    token: TokenFlags,
     /// Threads that answer calls [default: the CPUs that the process may use]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// The most memory that counters may take
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = values::memory)]
+    max_memory: usize,
+    /// Keep counters, leases and overrides in this file across restarts
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// How often the state file is written, if anything has changed
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::positive_duration)]
+    state_interval: Duration,
+    /// After SIGTERM, how long to go on serving while health fails
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = values::duration)]
+    drain: Duration,
+    /// Ask gRPC clients to reconnect after about this long, so that they rebalance; 0s never does
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::duration)]
+    max_connection_age: Duration,
+    #[command(flatten)]
+    tls: TlsFlags,
     #[command(flatten)]
     reading: PolicyFlags,
     #[command(flatten)]
@@ -28,21 +55,40 @@ pub(super) struct Serve {
     replies: ReplyFlags,
     #[command(flatten)]
     logs: LogFlags,
+    #[command(flatten)]
+    metrics: MetricsFlags,
+    #[command(flatten)]
+    traces: TraceFlags,
 }
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        self.logs.start();
-        let policy = Policy::load(&self.policy, self.reading.options())?;
-        let engine = Engine::with(policy, self.decisions.settings(), SystemClock::default());
-        let cpus = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        let config = server::Config {
-            grpc: self.grpc,
-            http: self.http,
-            threads: self.threads.unwrap_or(cpus),
-            replies: self.replies.options(),
-        };
-        super::block_on(server::run(engine, config))?;
+        let _logging = self.logs.start();
+        super::block_on(server::run(self.config()?))?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn config(self) -> anyhow::Result<Config> {
+        Ok(Config {
+            policy: self.policy,
+            reading: self.reading.options(),
+            settings: Settings { max_memory: self.max_memory, ..self.decisions.settings() },
+            replies: self.replies.options(),
+            grpc: self.grpc,
+            tls: self.tls.settings(),
+            http: self.http,
+            admin: self.admin,
+            access: self.token.read()?.map_or(Access::Local, Access::Token),
+            threads: self
+                .threads
+                .or_else(|| std::thread::available_parallelism().ok())
+                .unwrap_or(NonZeroUsize::MIN),
+            max_connection_age: Some(self.max_connection_age).filter(|age| !age.is_zero()),
+            drain: self.drain,
+            state: self.state.map(|path| (path, self.state_interval)),
+            near_limit_ratio: self.metrics.near_limit_ratio as f32,
+            ratelimit_metrics: self.metrics.listener(),
+            traces: self.traces.config(),
+        })
     }
 }

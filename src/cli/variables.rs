@@ -4,23 +4,25 @@ use std::env;
 
 use clap::{Arg, Command};
 
+use super::values;
+
 /// Flags under these headings are named after envoyproxy/ratelimit's variables, and read them too.
 pub(super) const POLICY: &str = "Reading policies";
 pub(super) const DECISIONS: &str = "Decisions";
 pub(super) const REPLIES: &str = "Replies";
-pub(super) const LOGS: &str = "Logs";
+pub(super) const TELEMETRY: &str = "Logs, metrics and traces";
 
 /// `--some-flag` reads `WEIR_SOME_FLAG`. An empty variable counts as unset.
 pub(super) fn bind(command: Command) -> Command {
-    command.mut_args(|arg| {
+    command.mut_subcommands(bind).mut_args(|arg| {
         let Some(name) = arg.get_long().map(|flag| flag.replace('-', "_").to_uppercase()) else {
             return arg;
         };
-        let is_set = |name: &str| env::var_os(name).is_some_and(|value| !value.is_empty());
+        let is_set = |name: &str| values::variable(name).is_some();
         let ours = format!("WEIR_{name}");
         let inherited = arg
             .get_help_heading()
-            .is_some_and(|it| [POLICY, DECISIONS, REPLIES, LOGS].contains(&it));
+            .is_some_and(|it| [POLICY, DECISIONS, REPLIES, TELEMETRY].contains(&it));
         if inherited && !is_set(&ours) && is_set(&name) {
             arg.env(name)
         } else if is_set(&ours) || env::var_os(&ours).is_none() {

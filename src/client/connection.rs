@@ -5,10 +5,30 @@ use bytes::Bytes;
 use h2::client::SendRequest;
 use http::{HeaderMap, HeaderValue, Uri};
 use prost::Message;
+use tokio_rustls::TlsConnector;
 use tonic::{Code, Status};
 
 use crate::proto::{self, FRAME_PREFIX};
-use crate::server::Address;
+use crate::server::{Address, Io};
+use crate::tls::ClientTls;
+
+/// A gRPC server, and how to talk to it.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub address: Address,
+    pub tls: Option<ClientTls>,
+    /// How long a call waits.
+    pub timeout: Duration,
+}
+
+impl Target {
+    pub async fn connect(&self) -> anyhow::Result<Box<dyn Io>> {
+        let io = self.address.connect().await?;
+        let Some(tls) = &self.tls else { return Ok(io) };
+        let name = tls.server_name.as_deref().unwrap_or(self.address.host()).to_owned();
+        Ok(Box::new(TlsConnector::from(tls.load()?).connect(name.try_into()?, io).await?))
+    }
+}
 
 /// One HTTP/2 connection for unary gRPC calls. Clones share it.
 #[derive(Clone)]
@@ -18,12 +38,12 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// Connects. Calls tell the server that they wait for `timeout`.
-    pub async fn open(address: &Address, timeout: Duration) -> anyhow::Result<Self> {
+    pub async fn open(target: &Target) -> anyhow::Result<Self> {
+        let Target { address, timeout, .. } = target;
         let connect = async {
             let handshake = h2::client::Builder::new()
                 .initial_connection_window_size(8 << 20)
-                .handshake(address.connect().await?);
+                .handshake(target.connect().await?);
             anyhow::Ok(handshake.await?)
         };
         let (sender, connection) =

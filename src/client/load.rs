@@ -8,23 +8,27 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 use tokio::task::{JoinSet, LocalSet};
 
-use super::Connection;
-use crate::proto::{self, RateLimitRequest, rate_limit_response::Code};
-use crate::server::Address;
+use super::{Connection, Target};
+use crate::proto::{
+    self, RateLimitDescriptor, RateLimitRequest, rate_limit_descriptor::Entry,
+    rate_limit_response::Code,
+};
+
 use crate::time::micros;
 
 /// In an entry's value, this stands for the number of a key.
 pub(crate) const KEY_PLACEHOLDER: &str = "{key}";
 
 pub(crate) struct Load {
-    pub server: Address,
-    pub timeout: Duration,
+    pub server: Target,
     pub request: RateLimitRequest,
     pub keys: u64,
     pub connections: usize,
     pub in_flight: usize,
     pub duration: Duration,
     pub max_calls: u64,
+    /// Follow each grant with a call that releases its lease, as Envoy does.
+    pub release: bool,
 }
 
 pub(crate) struct Tally {
@@ -37,11 +41,13 @@ pub(crate) struct Tally {
     pub elapsed: Duration,
 }
 
-/// Only the overall code of a reply, which is cheaper to decode.
+/// What the load needs of a reply, which is cheaper to decode than all of it.
 #[derive(prost::Message)]
 struct Verdict {
     #[prost(enumeration = "Code", tag = 1)]
     code: i32,
+    #[prost(message, optional, tag = 6)]
+    metadata: Option<pbjson_types::Struct>,
 }
 
 struct Run {
@@ -55,7 +61,7 @@ impl Load {
     pub async fn run(self) -> anyhow::Result<Tally> {
         let mut connections = Vec::new();
         for _ in 0..self.connections {
-            connections.push(Connection::open(&self.server, self.timeout).await?);
+            connections.push(Connection::open(&self.server).await?);
         }
         let latency = Histogram::new_with_max(micros(Duration::from_secs(3_600)), 3)?;
         let tally = Tally {
@@ -80,7 +86,7 @@ impl Load {
             }
         }
         let all = tokio::time::timeout(
-            run.load.duration + run.load.timeout,
+            run.load.duration + run.load.server.timeout,
             local.run_until(callers.join_all()),
         );
         all.await
@@ -97,10 +103,21 @@ impl Run {
     async fn caller(self: Rc<Self>, mut connection: Connection) -> anyhow::Result<()> {
         let method = Connection::method(proto::SHOULD_RATE_LIMIT)?;
         let mut request = self.load.request.clone();
+        let entries = vec![Entry { key: "weir.release".into(), value: String::new() }];
+        let descriptors = vec![RateLimitDescriptor { entries, ..RateLimitDescriptor::default() }];
+        let (mut release, mut lease) = (RateLimitRequest { descriptors, ..request.clone() }, None);
         let mut now = Instant::now();
         while now - self.started < self.load.duration && self.sent.get() < self.load.max_calls {
-            self.name_key(&mut request, self.sent.replace(self.sent.get() + 1));
-            let verdict = connection.call::<Verdict>(&method, &request).await;
+            let ordinal = self.sent.replace(self.sent.get() + 1);
+            let mut verdict = if let Some(lease) = lease.take() {
+                release.descriptors[0].entries[0].value = lease;
+                connection.call::<Verdict>(&method, &release).await
+            } else {
+                self.name_key(&mut request, ordinal);
+                connection.call(&method, &request).await
+            };
+            lease =
+                verdict.as_mut().ok().filter(|_| self.load.release).and_then(Verdict::take_lease);
             let sent_at = std::mem::replace(&mut now, Instant::now());
             self.tally.borrow_mut().record(verdict, now - sent_at);
         }
@@ -118,6 +135,15 @@ impl Run {
                 entry.value.truncate(before.len());
                 let _ = write!(entry.value, "{key}{after}");
             }
+        }
+    }
+}
+
+impl Verdict {
+    fn take_lease(&mut self) -> Option<String> {
+        match self.metadata.as_mut()?.fields.remove("lease")?.kind? {
+            pbjson_types::value::Kind::StringValue(lease) => Some(lease),
+            _ => None,
         }
     }
 }

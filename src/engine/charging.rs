@@ -4,8 +4,8 @@ use super::Descriptor;
 use crate::policy::{Charge, Limit};
 use crate::store::{Shape, WhenRefused};
 
-/// Switches that apply to every rule.
-#[derive(Clone, Debug, Default)]
+/// What applies to every rule.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
     /// Count and report as usual, but admit every call at once.
@@ -14,6 +14,19 @@ pub struct Settings {
     pub quota_mode: bool,
     /// What limits without a `charge` key do with refused calls.
     pub refused_calls: RefusedCalls,
+    /// The most bytes that counters may take: 256 MiB unless set, and at least 1 MiB.
+    pub max_memory: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            shadow_mode: false,
+            quota_mode: false,
+            refused_calls: RefusedCalls::default(),
+            max_memory: 256 << 20,
+        }
+    }
 }
 
 /// Which limits a refused call is charged to. A plain limit that is over counts it in every case.
@@ -46,11 +59,11 @@ pub(super) fn when_refused(
 }
 
 /// The count at which a limit takes no more debt.
-pub(super) fn debt_ceiling(limit: &Limit, shape: &Shape) -> u64 {
+pub(super) fn debt_ceiling(limit: &Limit, size: u64, shape: &Shape) -> u64 {
     if !limit.algorithm.takes_debt() {
         0
     } else if limit.names_algorithm {
-        shape.capacity() + limit.size
+        shape.capacity() + size
     } else {
         u64::MAX
     }

@@ -1,13 +1,12 @@
 //! From the store's outcomes to the answer.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::plan::{Match, Plan, Purpose};
-use super::{Settings, lease};
+use super::{Call, Settings, lease};
 use crate::algorithm::Wait;
 
 use crate::store::{self, Action, Op, Secret, Vote};
@@ -76,12 +75,8 @@ impl Decision {
 
     pub(super) fn of(plan: &Plan, settings: &Settings, secret: &Secret) -> Self {
         let mut decision = Self { admitted: !store::refused(&plan.ops), ..Self::default() };
-        let mut start = 0;
-        for (index, matched) in (0..).zip(&plan.matches) {
-            let count = plan.ops[start..].iter().take_while(|op| op.descriptor == index).count();
-            let own = plan.ops[start..start + count].iter().zip(&plan.purposes[start..]);
-            start += count;
-            decision.statuses.push(match own.filter(binds).min_by_key(|(op, _)| slack(op)) {
+        for (matched, binding) in plan.matches.iter().zip(plan.bindings()) {
+            decision.statuses.push(match binding {
                 Some((op, purpose)) => {
                     Status::Limited(Standing::of(op, purpose, matched, settings))
                 }
@@ -100,6 +95,24 @@ impl Decision {
         decision
     }
 
+    /// The refusal of a call that the server can wait for no longer.
+    pub(crate) fn turned_away(call: &Call) -> Self {
+        let statuses = call.descriptors.iter().map(|_| Status::Unmatched).collect();
+        Self {
+            retry_after: Some(Duration::ZERO),
+            announces_retry: true,
+            statuses,
+            ..Self::default()
+        }
+    }
+
+    /// Whether the statuses refuse the call, whatever `SHADOW_MODE` made of it.
+    pub(super) fn would_refuse(&self) -> bool {
+        let standings = || self.statuses.iter().filter_map(Status::standing);
+        standings().any(|it| it.over && !it.quota)
+            || standings().any(|it| it.over) && standings().all(|it| it.over || !it.quota)
+    }
+
     fn explain_refusal(&mut self, plan: &Plan) {
         let ready_in = |ops: &[Op], vote| {
             ops.iter().filter(|op| op.vote == vote).map(|op| op.outcome.ready_in).max()
@@ -109,8 +122,7 @@ impl Decision {
         let first_quota = descriptors.filter_map(|ops| ready_in(ops, Vote::Quota)).min();
         self.retry_after =
             ready_in(&plan.ops, Vote::Refuse).max(first_quota).map(Duration::from_micros);
-        let plain =
-            |purpose: &Purpose| matches!(purpose, Purpose::Limit(limit) if !limit.names_algorithm);
+        let plain = |purpose: &Purpose| matches!(purpose, Purpose::Limit { limit, .. } if !limit.names_algorithm);
         self.announces_retry = (plan.ops.iter().zip(&plan.purposes))
             .any(|(op, purpose)| op.outcome.over && op.vote != Vote::Abstain && !plain(purpose));
     }
@@ -118,7 +130,7 @@ impl Decision {
     fn take_turns(&mut self, plan: &Plan) {
         let (mut hold, mut delay): (Micros, Option<Micros>) = (0, None);
         for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
-            let Purpose::Limit(limit) = purpose else { continue };
+            let Purpose::Limit { limit, .. } = purpose else { continue };
             let Some(wait) = limit.algorithm.wait() else { continue };
             let queued = op.action == Action::Charge && op.cost > 0 && !op.outcome.over;
             if queued && !plan.matches[usize::from(op.descriptor)].shadowed() {
@@ -147,7 +159,7 @@ impl Standing {
     fn of(op: &Op, purpose: &Purpose, matched: &Match, settings: &Settings) -> Self {
         let outcome = &op.outcome;
         let (name, limit, period) = match *purpose {
-            Purpose::Limit(limit) => (limit.name.clone(), limit.size, limit.period),
+            Purpose::Limit { limit, size } => (limit.name.clone(), size, limit.period),
             Purpose::Share { controller, rate, .. } | Purpose::Total { controller, rate } => {
                 let (hits, unit) =
                     if rate < 1.0 { (60.0 * rate, Unit::Minute) } else { (rate, Unit::Second) };
@@ -159,7 +171,7 @@ impl Standing {
             name,
             limit,
             period,
-            remaining: remaining(op),
+            remaining: op.remaining(),
             reset_in: Duration::from_micros(if outcome.over {
                 outcome.ready_in
             } else {
@@ -169,20 +181,4 @@ impl Standing {
             metadata: matched.rule.and_then(|rule| rule.metadata.clone()),
         }
     }
-}
-
-/// A controller shows in a status only when it refuses.
-fn binds((op, purpose): &(&Op, &Purpose)) -> bool {
-    op.outcome.over || matches!(purpose, Purpose::Limit(_))
-}
-
-fn remaining(op: &Op) -> u64 {
-    if op.outcome.over { 0 } else { op.shape.capacity().saturating_sub(op.outcome.used) }
-}
-
-/// The limit with the least slack binds: the one that is over for longest, else the one with the
-/// fewest hits left, and of those the one that takes longest to recover.
-fn slack(op: &Op) -> impl Ord + use<> {
-    let over_for = op.outcome.over.then_some(op.outcome.ready_in);
-    (Reverse(over_for), remaining(op), Reverse(op.outcome.reset_in))
 }

@@ -1,5 +1,6 @@
 //! The engine: a call is matched, charged and decided.
 
+pub(crate) mod admin;
 mod call;
 mod charging;
 mod decision;
@@ -7,6 +8,7 @@ mod lease;
 mod lines;
 mod plan;
 mod regime;
+mod state;
 mod waiting;
 
 pub use call::{
@@ -15,28 +17,37 @@ pub use call::{
 pub use charging::{RefusedCalls, Settings};
 pub use decision::{Decision, Metadata, Standing, Status};
 pub(crate) use plan::Stage;
+pub use state::BadState;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 
-use self::{call::Errand, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked};
+use self::{
+    admin::Overrides, call::Errand, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked,
+};
 use crate::control::{ControllerStatus, InvalidReport, Load};
-use crate::policy::Policy;
-use crate::store::{self, MemoryStore};
-use crate::time::{Clock, SECOND, SystemClock};
+use crate::policy::{Limit, Policy};
+use crate::stats::Stats;
+use crate::store::{self, MemoryStore, MemoryUse, Secret};
+use crate::time::{Clock, Micros, SECOND, SystemClock};
 
 /// Decides calls by a policy, with counters in memory. Share one between threads.
 pub struct Engine {
     regime: ArcSwap<Regime>,
-    store: MemoryStore,
+    /// The regime before, kept until a sweep so that no call has to free it.
+    retired: Mutex<Option<Arc<Regime>>>,
+    memory: MemoryStore,
+    secret: Secret,
+    overrides: Overrides,
+    stats: Option<Stats>,
     settings: Settings,
     clock: Arc<dyn Clock>,
     lines: Lines,
-    /// Starts anywhere, so that replicas and restarts do not repeat each other's ids.
-    next_lease: AtomicU64,
+    lease_ids: lease::Ids,
     /// Envoy's reports that named no controller.
     stray_reports: AtomicU64,
 }
@@ -49,7 +60,7 @@ pub(crate) enum Attempt {
 
 impl Engine {
     /// How many parts [`sweep`](Self::sweep) divides the counters into.
-    pub const SWEEP_PARTS: usize = MemoryStore::SHARDS;
+    pub const SWEEP_PARTS: usize = store::SHARDS;
 
     /// An engine with the default settings, on real time.
     pub fn new(policy: Policy) -> Self {
@@ -61,11 +72,15 @@ impl Engine {
         let clock: Arc<dyn Clock> = Arc::new(clock);
         Self {
             regime: ArcSwap::from_pointee(Regime::default().succeed(policy, clock.now())),
-            store: MemoryStore::new(clock.clone()),
+            retired: Mutex::default(),
+            memory: MemoryStore::new(settings.max_memory.max(1 << 20), clock.clone()),
+            secret: Secret::random(),
+            overrides: Overrides::default(),
+            stats: None,
             settings,
             clock,
             lines: Lines::default(),
-            next_lease: u64::from_le_bytes(store::random_bytes()).into(),
+            lease_ids: lease::Ids::new(),
             stray_reports: AtomicU64::new(0),
         }
     }
@@ -78,10 +93,10 @@ impl Engine {
 
     /// Frees a [`Decision::lease`], and says whether it was open. Any other text frees nothing.
     pub fn release(&self, lease: impl AsRef<[u8]>) -> bool {
-        let Some(mut ops) = lease::release_ops(lease.as_ref(), self.store.secret()) else {
+        let Some(mut ops) = lease::release_ops(lease.as_ref(), &self.secret) else {
             return false;
         };
-        self.store.apply(&mut ops);
+        self.memory.apply(&mut ops);
         ops.iter().filter(|op| !op.outcome.over).inspect(|op| self.lines.wake(op.key)).count() > 0
     }
 
@@ -128,18 +143,42 @@ impl Engine {
 
     /// Puts another policy in force. Counters keep what was used, and controllers their rates.
     pub fn set_policy(&self, policy: Policy) {
-        self.regime.store(Arc::new(self.regime.load().succeed(policy, self.clock.now())));
+        self.stats.iter().for_each(|stats| stats.follow(&policy));
+        let retired = self.install(|regime| regime.succeed(policy, self.clock.now()));
+        *self.retired.lock() = Some(retired);
     }
 
     /// Drops the idle counters in one of [`SWEEP_PARTS`](Self::SWEEP_PARTS) parts. New keys push
     /// out idle ones anyway; sweeping returns memory after traffic has fallen.
     pub fn sweep(&self, part: usize) {
-        self.store.sweep(part);
+        self.memory.sweep(part);
+        if part == 0 {
+            self.retired.lock().take();
+            self.drop_expired_overrides();
+            self.stats.iter().for_each(|stats| stats.refused_keys.fade());
+        }
     }
 
-    /// How many counters are held.
-    pub fn counter_count(&self) -> usize {
-        self.store.len()
+    /// What the counters amount to.
+    pub fn memory_use(&self) -> MemoryUse {
+        self.memory.usage()
+    }
+
+    /// Makes the engine count its decisions.
+    pub(crate) fn with_stats(self, stats: Stats) -> Self {
+        Self { stats: Some(stats), ..self }
+    }
+
+    pub(crate) fn stats(&self) -> Option<&Stats> {
+        self.stats.as_ref()
+    }
+
+    pub(crate) fn now(&self) -> Micros {
+        self.clock.now()
+    }
+
+    pub(crate) fn with_policy<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
+        read(&self.regime.load().policy)
     }
 
     /// Checks a new call, runs its errands, and makes the first attempt.
@@ -163,10 +202,9 @@ impl Engine {
         let regime = self.regime.load();
         let requested = plan::requested_limits(call, &regime.policy);
         let mut plan = Plan::default();
-        plan.match_rules(call, &regime.policy, &requested, self.store.secret());
-        plan.list_ops(call, &regime, &self.settings);
-        let tentative = plan.prepare_leases(call, stage, &self.lines, &self.next_lease);
-        self.store.apply(&mut plan.ops);
+        self.plan(&mut plan, call, &regime, &requested);
+        let tentative = plan.prepare_leases(call, stage, &self.lines, &self.lease_ids);
+        self.memory.apply(&mut plan.ops);
         if tentative && store::refused(&plan.ops) {
             // It charged nothing. If it is not to wait after all, it is owed a proper refusal.
             return plan
@@ -174,7 +212,22 @@ impl Engine {
                 .map_or_else(|| self.attempt(call, Stage::Final), Attempt::Blocked);
         }
         plan.count_demand(call);
-        Attempt::Decided(Decision::of(&plan, &self.settings, self.store.secret()))
+        let decision = Decision::of(&plan, &self.settings, &self.secret);
+        if let Some(stats) = &self.stats {
+            plan.record(call, &decision, &self.settings, stats);
+        }
+        Attempt::Decided(decision)
+    }
+
+    fn plan<'a>(
+        &self,
+        plan: &mut Plan<'a>,
+        call: &Call,
+        regime: &'a Regime,
+        requested: &'a [Limit],
+    ) {
+        plan.match_rules(call, &regime.policy, requested, &self.secret);
+        plan.list_ops(call, regime, &self.settings, &*self.clock);
     }
 }
 

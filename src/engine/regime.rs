@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use super::admin::Resized;
 use crate::control::Controller;
 use crate::policy::Policy;
 use crate::time::Micros;
@@ -10,6 +11,7 @@ pub(super) struct Regime {
     pub policy: Policy,
     /// In the policy's order.
     pub controllers: Vec<Arc<Controller>>,
+    pub resized: Resized,
 }
 
 impl Regime {
@@ -21,7 +23,7 @@ impl Regime {
                 other => Arc::new(Controller::new(spec.clone(), other.map(|it| &**it), now)),
             }
         });
-        Self { controllers: controllers.collect(), policy }
+        Self { controllers: controllers.collect(), policy, resized: Resized::default() }
     }
 
     pub fn controller(&self, domain: &[u8], name: &[u8]) -> Option<&Arc<Controller>> {

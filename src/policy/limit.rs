@@ -7,9 +7,6 @@ use crate::algorithm::{Algorithm, Align};
 use crate::store::{Identity, Key, Secret};
 use crate::time::{Calendar, MAX_WINDOW, Micros, Unit};
 
-/// The largest `limit`, `burst` or `queue`.
-pub(crate) const MAX_LIMIT: u64 = 1_000_000_000_000_000;
-
 /// What a limit does with a call that is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Charge {

@@ -78,12 +78,18 @@ impl fmt::Display for Mistake {
     }
 }
 
+impl Mistakes {
+    /// The first few in full, and how many there are.
+    pub(crate) fn first(&self, count: usize) -> String {
+        let shown: String =
+            self.0.iter().take(count).map(|mistake| format!("{mistake}\n\n")).collect();
+        format!("{shown}the policy has {}", Count(self.0.len(), "mistake"))
+    }
+}
+
 impl fmt::Display for Mistakes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for mistake in &self.0 {
-            write!(f, "{mistake}\n\n")?;
-        }
-        write!(f, "the policy has {}", Count(self.0.len(), "mistake"))
+        f.write_str(&self.first(usize::MAX))
     }
 }
 

@@ -10,17 +10,18 @@ mod rules;
 mod source;
 mod validate;
 
-pub(crate) use limit::{Charge, Limit, MAX_LIMIT};
+pub(crate) use limit::{Charge, Limit};
 pub use mistake::{Mistake, Mistakes};
 pub(crate) use rules::{Rule, Rules};
 pub use source::Source;
+pub(crate) use source::{Stamp, read, stamps};
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
 
-use crate::control::Spec;
+use crate::{control::Spec, stats::Series, store::Key};
 
 /// How policies are found and read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +46,11 @@ pub struct Policy {
 
 #[derive(Debug, Default)]
 pub(crate) struct Domain {
+    pub name: Box<str>,
+    /// The same for the same name in any policy.
+    pub id: Key,
+    /// Counts the descriptors that reach no rule.
+    pub unmatched: OnceLock<Arc<Series>>,
     pub rules: Rules,
     /// Places among the policy's controllers, by name.
     pub controllers: HashMap<Box<[u8]>, usize>,
@@ -62,12 +68,21 @@ impl Policy {
     /// Reads the policy in these files and directories.
     pub fn load(paths: &[impl AsRef<Path>], options: Options) -> Result<Self, Mistakes> {
         let (sources, unreadable) = source::read(paths, options);
-        validate::policy(&sources, options, unreadable)
+        Self::assemble(&sources, options, unreadable)
     }
 
     /// Reads a policy from texts that are in memory.
     pub fn from_sources(sources: &[Source], options: Options) -> Result<Self, Mistakes> {
-        validate::policy(sources, options, Vec::new())
+        Self::assemble(sources, options, Vec::new())
+    }
+
+    /// `earlier` are the mistakes that were found in getting the sources.
+    pub(crate) fn assemble(
+        sources: &[Source],
+        options: Options,
+        earlier: Vec<Mistake>,
+    ) -> Result<Self, Mistakes> {
+        validate::policy(sources, options, earlier)
     }
 
     /// How many domains it has.
@@ -82,6 +97,10 @@ impl Policy {
 
     pub(crate) fn domain(&self, name: &[u8]) -> Option<&Domain> {
         self.domains.get(name)
+    }
+
+    pub(crate) fn domains(&self) -> impl Iterator<Item = &Domain> {
+        self.domains.values()
     }
 
     pub(crate) fn controllers(&self) -> &[Arc<Spec>] {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -21,7 +22,7 @@ pub struct Source {
 }
 
 /// Every file at or under `paths`, once each and in a fixed order, and what could not be read.
-pub(super) fn read(paths: &[impl AsRef<Path>], options: Options) -> (Vec<Source>, Vec<Mistake>) {
+pub(crate) fn read(paths: &[impl AsRef<Path>], options: Options) -> (Vec<Source>, Vec<Mistake>) {
     let (mut sources, mut mistakes, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for file in paths.iter().flat_map(|root| files(root.as_ref(), options)) {
         let text = file.and_then(|path| match read_once(&path, &mut seen) {
@@ -34,6 +35,19 @@ pub(super) fn read(paths: &[impl AsRef<Path>], options: Options) -> (Vec<Source>
         }
     }
     (sources, mistakes)
+}
+
+/// A file's path, with its inode, size and time of change.
+pub(crate) type Stamp = (Option<PathBuf>, Option<(u64, u64, i64, i64)>);
+
+/// What changes when any file that [`read`] would read does, or when one comes or goes.
+pub(crate) fn stamps(paths: &[PathBuf], options: Options) -> Vec<Stamp> {
+    let mut stamps = Vec::new();
+    for path in paths.iter().flat_map(|root| files(root.as_ref(), options)).map(Result::ok) {
+        let found = path.as_ref().and_then(|path| path.metadata().ok());
+        stamps.push((path, found.map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))));
+    }
+    stamps
 }
 
 fn files(root: &Path, options: Options) -> Vec<Result<PathBuf, Mistake>> {

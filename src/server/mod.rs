@@ -1,74 +1,125 @@
-//! The server: thin gRPC and HTTP adapters over the engine.
+//! The server: thin gRPC and HTTP adapters over the engine, and the chores that keep it running.
 
+mod admin;
+mod chores;
 mod grpc;
 mod http;
+mod lifecycle;
 mod net;
 mod service;
 mod wire;
 
-pub(crate) use net::Address;
+pub(crate) use admin::{Access, NewOverride};
+pub(crate) use net::{Address, Io};
 pub(crate) use wire::{HeaderNames, ReplyOptions};
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 
-use self::net::{Listener, Workers};
+use self::chores::{PolicyFiles, StateFile};
+use self::lifecycle::Signals;
+use self::net::{Listener, Tls, Workers};
 use self::service::Service;
-use crate::Engine;
+use crate::stats::Stats;
+use crate::telemetry::{TraceConfig, Traces};
+use crate::tls::ServerTls;
+use crate::{Engine, Settings, SystemClock, policy};
 
 /// The largest request, on every interface.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
-/// How long an idle counter can stay in memory.
-const SWEEP_PERIOD: Duration = Duration::from_secs(8);
-
+/// Everything that a server is told.
 pub(crate) struct Config {
-    pub grpc: Address,
-    pub http: Address,
-    pub threads: NonZeroUsize,
+    pub policy: Vec<PathBuf>,
+    pub reading: policy::Options,
+    pub settings: Settings,
     pub replies: ReplyOptions,
+    pub grpc: Address,
+    pub tls: Option<ServerTls>,
+    pub http: Address,
+    pub admin: Address,
+    pub access: Access,
+    pub threads: NonZeroUsize,
+    /// None keeps connections for ever.
+    pub max_connection_age: Option<Duration>,
+    pub drain: Duration,
+    /// The state file, and how often it is written.
+    pub state: Option<(PathBuf, Duration)>,
+    pub near_limit_ratio: f32,
+    /// Where envoyproxy/ratelimit's metrics are served, with their path.
+    pub ratelimit_metrics: Option<(Address, String)>,
+    pub traces: Option<TraceConfig>,
 }
 
-/// Serves until the process is told to stop.
-pub(crate) async fn run(engine: Engine, config: Config) -> anyhow::Result<()> {
+/// Serves until the process is told to stop. Everything is checked before any port opens.
+pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
+    let Signals { reload, mut stop } = Signals::listen()?;
+    let (files, policy) = PolicyFiles::open(config.policy.clone(), config.reading)?;
+    let tls = config.tls.clone().map(Tls::load).transpose()?.map(Arc::new);
+    let engine = Engine::with(policy, config.settings.clone(), SystemClock::default());
+    let mut engine = engine.with_stats(Stats::new(config.near_limit_ratio));
+    let mut state = None;
+    if let Some((path, _)) = &config.state {
+        let file;
+        (file, engine) = StateFile::open(path, engine)?;
+        state = Some(Arc::new(file));
+    }
+    let traces = config.traces.as_ref().map(Traces::start).transpose()?;
+    let service = Arc::new(Service::new(engine, traces, config).await);
+    let config = &service.config;
+
     let grpc_listener = Listener::bind(&config.grpc, "gRPC").await?;
     let http_listener = Listener::bind(&config.http, "HTTP").await?;
-    let workers = Workers::start(config.threads).context("cannot start the worker threads")?;
-    let service = Arc::new(Service::new(engine, config.replies));
-    let grpc = Arc::new(grpc::Routes::new(service.clone()).await?);
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let admin_listener = Listener::bind(&config.admin, "the admin API").await?;
+    config.access.check(&admin_listener)?;
+    let mut metrics_listener = None;
+    if let Some((address, _)) = &config.ratelimit_metrics {
+        metrics_listener = Some(Listener::bind(address, "metrics").await?);
+    }
+    let routes = Arc::new(grpc::Routes::new(service.clone(), tls.clone())?);
+    let workers =
+        Workers::start(config.threads, "weir").context("cannot start the worker threads")?;
+    // What operators ask can be slow, so it stays off the threads that answer calls.
+    let back_office =
+        Workers::start(NonZeroUsize::MIN, "weir-admin").context("cannot start the admin thread")?;
+    let metrics = metrics_listener.as_ref().map(tracing::field::display);
+    tracing::info!(grpc = %grpc_listener, http = %http_listener, admin = %admin_listener, metrics, threads = config.threads, "serving");
 
-    let for_http = service.clone();
-    tracing::info!(grpc = %grpc_listener, http = %http_listener, threads = config.threads, "serving");
+    let mut tasks = JoinSet::new();
+    let lifecycle = &service.lifecycle;
+    tasks.spawn(workers.serve(grpc_listener, lifecycle, routes, grpc::serve));
+    tasks.spawn(workers.serve(http_listener, lifecycle, service.clone(), http::serve));
+    tasks.spawn(back_office.serve(admin_listener, lifecycle, service.clone(), admin::serve));
+    if let Some(listener) = metrics_listener {
+        tasks.spawn(back_office.serve(
+            listener,
+            lifecycle,
+            service.clone(),
+            admin::serve_ratelimit_metrics,
+        ));
+    }
+    tasks.spawn(chores::sweep(service.clone()));
+    tasks.spawn(chores::control(service.clone()));
+    tasks.spawn(files.follow(service.clone(), reload));
+    tls.map(|tls| tasks.spawn(chores::follow_certificates(tls, service.clone())));
+    state.clone().map(|file| tasks.spawn(file.save_regularly(service.clone())));
+
+    let drain = stop.requested(config.drain).await;
+    service.stop_being_healthy().await;
+    tracing::info!(?drain, "stopping");
     tokio::select! {
-        () = workers.serve(&grpc_listener, |connection| grpc::serve(connection, grpc)) => {}
-        () = workers.serve(&http_listener, |connection| http::serve(connection, for_http)) => {}
-        () = sweep(&service.engine) => {}
-        () = control(&service.engine) => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = tokio::time::sleep(drain) => {}
+        _ = stop.requested(Duration::ZERO) => {}
     }
-    Ok(())
-}
-
-async fn sweep(engine: &Engine) {
-    const STEPS: usize = 8;
-    for step in (0..STEPS).cycle() {
-        tokio::time::sleep(SWEEP_PERIOD / STEPS as u32).await;
-        for part in (step..Engine::SWEEP_PARTS).step_by(STEPS) {
-            engine.sweep(part);
-            tokio::task::yield_now().await;
-        }
+    tasks.shutdown().await;
+    lifecycle.close().await;
+    if let Some(traces) = &service.traces {
+        traces.flush().await;
     }
-}
-
-async fn control(engine: &Engine) {
-    loop {
-        tokio::time::sleep(engine.tick()).await;
-    }
+    state.map_or(Ok(()), |file| file.save(&service.engine))
 }

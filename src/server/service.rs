@@ -1,19 +1,40 @@
-//! What every interface does with a request.
+//! What every interface shares, and does with a request.
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::net::Caller;
-use super::wire::{BadRequest, Reply, ReplyOptions, Request};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use super::wire::{BadRequest, Reply, Request};
+use super::{Config, lifecycle::Lifecycle, net::Caller};
 use crate::engine::{Attempt, Stage};
+use crate::policy::Mistakes;
+use crate::proto::rate_limit_service_server::SERVICE_NAME;
 use crate::proto::{ReleaseRequest, ReleaseResponse, ReportLoadRequest, ReportLoadResponse};
-use crate::{Call, Decision, Engine, Load, telemetry};
+use crate::telemetry::{self, Meters, Span, Traces};
+use crate::{Call, Decision, Engine, Load, Policy};
+
+/// How many of a policy's mistakes the log and the status show.
+const SHOWN_MISTAKES: usize = 20;
 
 pub(super) struct Service {
+    pub config: Config,
     pub engine: Engine,
-    replies: ReplyOptions,
+    pub meters: Meters,
+    pub traces: Option<Traces>,
+    pub lifecycle: Lifecycle,
+    pub health: HealthReporter,
+    healthy: AtomicBool,
+}
+
+/// What a call's headers say.
+pub(super) struct Terms {
+    /// When the caller gives up.
+    pub timeout: Option<Duration>,
+    pub span: Option<Span>,
 }
 
 /// Most answers are ready at once, and need no task.
@@ -23,16 +44,33 @@ pub(super) enum Answer<T> {
 }
 
 impl Service {
-    pub fn new(engine: Engine, replies: ReplyOptions) -> Self {
-        Self { engine, replies }
+    pub async fn new(engine: Engine, traces: Option<Traces>, config: Config) -> Self {
+        let (meters, lifecycle, health) =
+            (Meters::new(), Lifecycle::default(), HealthReporter::new());
+        meters.policy_loads.record(None);
+        let service =
+            Self { config, engine, meters, traces, lifecycle, health, healthy: true.into() };
+        service.publish_health().await;
+        service
     }
 
-    /// Answers `ShouldRateLimit` for a caller who gives up after `timeout`.
+    /// Answers `ShouldRateLimit`.
     pub fn decide(
+        self: &Arc<Self>,
+        request: Result<Request, BadRequest>,
+        caller: &Caller,
+        terms: Terms,
+    ) -> Result<Answer<Reply>, BadRequest> {
+        request.and_then(|request| self.try_decide(request, caller, terms)).inspect_err(|_| {
+            self.meters.invalid_requests.fetch_add(1, Relaxed);
+        })
+    }
+
+    fn try_decide(
         self: &Arc<Self>,
         request: Request,
         caller: &Caller,
-        timeout: Option<Duration>,
+        Terms { timeout, span }: Terms,
     ) -> Result<Answer<Reply>, BadRequest> {
         let patience = if caller.has_seat() { timeout.map(patience) } else { Some(Duration::ZERO) };
         let attempt = {
@@ -40,7 +78,7 @@ impl Service {
             request.describe(&mut call, patience)?;
             match self.engine.begin(&call, Stage::Arriving)? {
                 Attempt::Decided(decision) if decision.hold.is_zero() => {
-                    return Ok(Answer::Now(self.reply(&request, &call, &decision)));
+                    return Ok(Answer::Now(self.reply(&request, &call, &decision, span)));
                 }
                 unfinished => unfinished,
             }
@@ -50,9 +88,18 @@ impl Service {
             let mut call = Call::new("");
             // It was described without fault a moment ago.
             let _ = request.describe(&mut call, patience);
-            let decision = service.engine.finish(&call, attempt).await;
+            let finished = service
+                .lifecycle
+                .refusing
+                .run_until_cancelled(service.engine.finish(&call, attempt))
+                .await;
             drop(seat);
-            service.reply(&request, &call, &decision)
+            service.reply(
+                &request,
+                &call,
+                &finished.unwrap_or_else(|| Decision::turned_away(&call)),
+                span,
+            )
         }))
     }
 
@@ -76,9 +123,48 @@ impl Service {
         })
     }
 
-    fn reply(&self, request: &Request, call: &Call, decision: &Decision) -> Reply {
+    /// Puts a new policy in force, or says why the old one stays. It can take a while.
+    pub fn offer(&self, policy: Result<Policy, Mistakes>) -> Result<(), String> {
+        let outcome = policy.map_err(|mistakes| mistakes.first(SHOWN_MISTAKES)).map(|policy| {
+            let (domains, rules) = (policy.domain_count(), policy.rule_count());
+            self.engine.set_policy(policy);
+            tracing::info!(domains, rules, "loaded the policy");
+        });
+        self.meters.policy_loads.record(outcome.clone().err());
+        outcome.inspect_err(|mistakes| tracing::error!("keeping the old policy:\n{mistakes}"))
+    }
+
+    pub fn span(&self, headers: &http::HeaderMap) -> Option<Span> {
+        self.traces.as_ref()?.span(headers)
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.healthy.load(Relaxed)
+    }
+
+    pub async fn stop_being_healthy(&self) {
+        self.healthy.store(false, Relaxed);
+        self.publish_health().await;
+    }
+
+    async fn publish_health(&self) {
+        let status =
+            if self.is_healthy() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        for name in ["", "ratelimit", SERVICE_NAME] {
+            self.health.set_service_status(name, status).await;
+        }
+    }
+
+    fn reply(
+        &self,
+        request: &Request,
+        call: &Call,
+        decision: &Decision,
+        span: Option<Span>,
+    ) -> Reply {
         telemetry::log_decision(call, decision);
-        Reply::new(request, decision, &self.replies)
+        span.into_iter().for_each(|span| span.describe(call, decision));
+        Reply::new(request, decision, &self.config.replies)
     }
 }
 

@@ -5,6 +5,20 @@ use siphasher::sip128::SipHasher13;
 pub(crate) struct Key(pub [u64; 2]);
 
 impl Key {
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        let whole = u128::from_be_bytes(bytes);
+        Self([(whole >> 64) as u64, whole as u64])
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.0[0]) << 64 | u128::from(self.0[1])).to_be_bytes()
+    }
+
+    /// Another key, which only the holder of `secret` can tell from this one.
+    pub fn rekey(self, secret: &Secret) -> Self {
+        secret.hash(&self.to_bytes())
+    }
+
     /// One of the counters of this descriptor. `tag` tells its limits apart without a second hash.
     pub fn with(self, tag: Self) -> Self {
         Self([self.0[0] ^ tag.0[0], self.0[1] ^ tag.0[1]])
@@ -13,11 +27,16 @@ impl Key {
 
 /// Keys the hash, so that callers can neither aim at another's counter nor crowd one table.
 #[derive(Clone, Copy)]
-pub(crate) struct Secret([u8; 16]);
+pub(crate) struct Secret(pub [u8; 16]);
 
 impl Secret {
     /// For hashing what comes from the policy alone.
     pub const NONE: Self = Self([0; 16]);
+
+    fn hash(&self, bytes: &[u8]) -> Key {
+        let hash = SipHasher13::new_with_key(&self.0).hash(bytes);
+        Key([hash.h1, hash.h2])
+    }
 
     pub fn random() -> Self {
         Self(random_bytes())
@@ -72,9 +91,7 @@ impl Identity {
     }
 
     pub fn hash(&self, secret: &Secret) -> Key {
-        let bytes = self.short.get(..self.length).unwrap_or(&self.long);
-        let hash = SipHasher13::new_with_key(&secret.0).hash(bytes);
-        Key([hash.h1, hash.h2])
+        secret.hash(self.short.get(..self.length).unwrap_or(&self.long))
     }
 }
 

@@ -7,7 +7,8 @@ mod op;
 mod shape;
 
 pub(crate) use key::{Identity, Key, Secret, random_bytes};
-pub(crate) use memory::MemoryStore;
+pub use memory::MemoryUse;
+pub(crate) use memory::{MemoryStore, SHARDS, SavedCounter};
 pub(crate) use op::{Action, Op, Outcome, Vote, WhenRefused, refused};
 pub(crate) use shape::{Expiry, LeaseShape, LedgerShape, MeterShape, Shape};
 

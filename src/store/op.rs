@@ -22,6 +22,8 @@ pub(crate) enum Action {
     Charge,
     /// Always happens, and before the call's charges are judged.
     Refund,
+    /// Empties the counter.
+    Clear,
     /// Takes a lease out. The outcome is over if it was not there.
     Release {
         expires: Micros,
@@ -79,10 +81,15 @@ impl<'a> Op<'a> {
         }
     }
 
+    /// The hits that would still fit; none if this cost did not.
+    pub fn remaining(&self) -> u64 {
+        if self.outcome.over { 0 } else { self.shape.capacity().saturating_sub(self.outcome.used) }
+    }
+
     /// Whether the cost is recorded, once it is judged. `used` is in whole hits, rounded down.
-    pub fn charged(&self, refused: bool, used: u64) -> bool {
+    pub fn charged(&self, refused: bool, used: impl FnOnce() -> u64) -> bool {
         if self.outcome.over {
-            self.when_refused != WhenRefused::Free && used < self.debt_ceiling
+            self.when_refused != WhenRefused::Free && used() < self.debt_ceiling
         } else {
             self.action == Action::Charge && (!refused || self.when_refused == WhenRefused::Always)
         }

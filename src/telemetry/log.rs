@@ -3,6 +3,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use tracing::{Level, level_filters::LevelFilter};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::text::Escaped;
@@ -17,12 +18,15 @@ pub(crate) enum LogFormat {
     Json,
 }
 
-/// Logs to standard error. Libraries are heard only when they warn.
-pub(crate) fn start_logging(level: LevelFilter, format: LogFormat) {
+/// Logs to standard error until the guard is dropped. Libraries are heard only when they warn. A
+/// reader that stalls loses lines, and holds up no call.
+pub(crate) fn start_logging(level: LevelFilter, format: LogFormat) -> WorkerGuard {
+    let (writer, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(2_048).finish(std::io::stderr());
     let targets =
         Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("weir", level);
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(writer)
         .with_target(false)
         .log_internal_errors(false);
     let lines = match format {
@@ -31,12 +35,19 @@ pub(crate) fn start_logging(level: LevelFilter, format: LogFormat) {
     };
     // A program that embeds the server may have set up its own logging.
     let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
+    guard
 }
 
 pub(crate) fn log_decision(call: &Call, decision: &Decision) {
     if tracing::enabled!(Level::DEBUG) && sampled() {
         let (domain, descriptors) = (Escaped(clip(call.domain)), Descriptors(call));
         tracing::debug!(%domain, %descriptors, admitted = decision.admitted, "decided");
+    }
+}
+
+pub(crate) fn log_failed_connection(error: &anyhow::Error) {
+    if tracing::enabled!(Level::DEBUG) && sampled() {
+        tracing::debug!("a connection failed: {error:#}");
     }
 }
 

@@ -1,5 +1,12 @@
-//! What the server says about itself.
+//! What the server says about itself: logs, metrics and traces.
 
+mod exposition;
 mod log;
+mod meters;
+pub(crate) mod metrics;
+pub(crate) mod ratelimit;
+mod traces;
 
-pub(crate) use log::{LogFormat, log_decision, start_logging};
+pub(crate) use log::{LogFormat, log_decision, log_failed_connection, start_logging};
+pub(crate) use meters::Meters;
+pub(crate) use traces::{Span, TraceConfig, TraceProtocol, Traces};

@@ -3,6 +3,7 @@
 
 mod engine;
 mod envoy;
+mod operations;
 mod policy;
 mod server;
 mod support;

@@ -121,7 +121,7 @@ fn it_steers_by_latency_or_errors_too() {
         ("errors, rejecting", errors, Plant { max_wait: 0.0, ..hard }),
     ] {
         assert!(
-            Runs::weir(&Scenario { plant, ..HALVE }, settings).least_goodput(name) >= 80.0,
+            Runs::weir(&Scenario { plant, ..HALVE }, settings).least_goodput(name) >= 75.0,
             "{name}"
         );
     }

@@ -4,7 +4,7 @@ use super::{Plan, Purpose};
 use crate::algorithm::pace;
 use crate::control::Controller;
 use crate::engine::Call;
-use crate::policy::Limit;
+
 use crate::store::{self, Action, Op, Vote, WhenRefused};
 use crate::time::{Micros, SECOND};
 
@@ -17,7 +17,7 @@ impl<'a> Plan<'a> {
     pub(super) fn control(
         &mut self,
         own: Op<'a>,
-        limit: &Limit,
+        weight: f64,
         controller: &'a Controller,
         billed: bool,
     ) {
@@ -26,7 +26,6 @@ impl<'a> Plan<'a> {
             return;
         }
         let spec = &controller.spec;
-        let weight = limit.size as f64 * SECOND as f64 / limit.window as f64;
         let (share, total) = (controller.share(weight), controller.rate());
 
         // A bill is debt of its own key. Were it the total's too, one key could starve all others.
@@ -57,7 +56,9 @@ impl<'a> Plan<'a> {
             let Purpose::Share { controller, weight, .. } = purpose else { continue };
             let admitted = !store::refused(&self.ops);
             let limit_refuses = |(op, purpose): (&Op, &Purpose)| {
-                matches!(purpose, Purpose::Limit(_)) && op.outcome.over && op.vote != Vote::Abstain
+                matches!(purpose, Purpose::Limit { .. })
+                    && op.outcome.over
+                    && op.vote != Vote::Abstain
             };
             if admitted || !all().any(limit_refuses) {
                 let cost = call.descriptors[usize::from(op.descriptor)].cost.unwrap_or(call.cost);

@@ -1,10 +1,9 @@
 //! What concurrency limits add to a plan.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::{Plan, Purpose};
-use crate::engine::{Call, lines::Lines, waiting::Blocked};
+use crate::engine::{Call, lease::Ids, lines::Lines, waiting::Blocked};
 use crate::store::{Op, Shape, Vote, WhenRefused};
 
 /// Where a call stands towards the lines for leases.
@@ -19,20 +18,14 @@ pub(crate) enum Stage {
 }
 
 impl Plan<'_> {
-    /// Names the call's lease, and keeps it behind those who wait. Returns whether the call may wait
+    /// Names the call's leases, and keeps it behind those who wait. Returns whether the call may wait
     /// too; it is then charged nothing if it is refused, since it will be judged again.
-    pub fn prepare_leases(
-        &mut self,
-        call: &Call,
-        stage: Stage,
-        lines: &Lines,
-        next_id: &AtomicU64,
-    ) -> bool {
-        let (mut id, mut queues) = (None, false);
+    pub fn prepare_leases(&mut self, call: &Call, stage: Stage, lines: &Lines, ids: &Ids) -> bool {
+        let mut queues = false;
         for (op, purpose) in self.ops.iter_mut().zip(&self.purposes) {
             let max_wait = max_wait(op, purpose);
             let Shape::Leases(shape) = &mut op.shape else { continue };
-            shape.id = *id.get_or_insert_with(|| next_id.fetch_add(1, Relaxed));
+            shape.id = ids.next();
             queues |= max_wait.is_some();
             if max_wait.is_some() && stage != Stage::AtFront && lines.has_waiters(op.key) {
                 shape.capacity = 0;
@@ -75,7 +68,7 @@ impl Plan<'_> {
 
 /// How long this operation may wait for a lease, if waiting can help it.
 fn max_wait(op: &Op, purpose: &Purpose) -> Option<Duration> {
-    let Purpose::Limit(limit) = purpose else { return None };
-    let worthwhile = op.vote != Vote::Abstain && (1..=limit.size).contains(&op.cost);
+    let Purpose::Limit { limit, size } = purpose else { return None };
+    let worthwhile = op.vote != Vote::Abstain && (1..=*size).contains(&op.cost);
     limit.algorithm.max_wait().filter(|_| worthwhile).map(Duration::from_micros)
 }

@@ -2,21 +2,26 @@
 
 mod control;
 mod leases;
+mod stats;
 
 pub(crate) use leases::Stage;
+
+use std::cmp::Reverse;
 
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
+use super::admin::resized;
 use super::{Call, Settings, charging, regime::Regime};
 use crate::control::Controller;
-use crate::policy::{Limit, Policy, Rule};
+use crate::policy::{Domain, Limit, Policy, Rule};
 use crate::store::{Action, Identity, Key, Op, Outcome, Secret, Vote, WhenRefused};
-use crate::time::micros;
+use crate::time::{Clock, SECOND, micros};
 
 /// A call, matched against a policy.
 #[derive(Default)]
 pub(super) struct Plan<'a> {
+    pub domain: Option<&'a Domain>,
     /// One for each descriptor.
     pub matches: SmallVec<[Match<'a>; 4]>,
     pub ops: SmallVec<[Op<'a>; 4]>,
@@ -27,7 +32,11 @@ pub(super) struct Plan<'a> {
 /// What an operation enforces.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
-    Limit(&'a Limit),
+    /// `size` is the limit's own, or an override's.
+    Limit {
+        limit: &'a Limit,
+        size: u64,
+    },
     /// A key's share of a controller's rate. `weight` is the rate of the key's own limit.
     Share {
         controller: &'a Controller,
@@ -76,7 +85,8 @@ impl<'a> Plan<'a> {
         requested: &'a [Limit],
         secret: &Secret,
     ) {
-        let Some(domain) = policy.domain(call.domain) else {
+        self.domain = policy.domain(call.domain);
+        let Some(domain) = self.domain else {
             return self.matches.resize(call.descriptors.len(), Match::default());
         };
         let mut requested = requested.chunks(1);
@@ -98,7 +108,13 @@ impl<'a> Plan<'a> {
     }
 
     /// Lists one operation for each limit that matched and was not replaced.
-    pub fn list_ops(&mut self, call: &Call, regime: &'a Regime, settings: &Settings) {
+    pub fn list_ops(
+        &mut self,
+        call: &Call,
+        regime: &'a Regime,
+        settings: &Settings,
+        clock: &dyn Clock,
+    ) {
         let replaced = self.replaced_names();
         let is_replaced = |limit: &Limit| {
             replaced
@@ -112,10 +128,19 @@ impl<'a> Plan<'a> {
             for limit in matched.limits.iter().filter(|limit| !is_replaced(limit)) {
                 let in_quota = matched.in_quota(settings) && !descriptor.refund;
                 quota_is_shadowed |= in_quota && matched.shadowed();
-                let shape =
-                    limit.algorithm.shape(limit.size, limit.window, call.patience.map(micros));
+                let key = matched.key.with(limit.tag);
+                let size = matched
+                    .rule
+                    .and_then(|_| resized(&regime.resized, key, clock))
+                    .unwrap_or(limit.size);
+                let shape = limit.algorithm.shape(
+                    size,
+                    limit.size,
+                    limit.window,
+                    call.patience.map(micros),
+                );
                 let op = Op {
-                    key: matched.key.with(limit.tag),
+                    key,
                     shape,
                     action: if descriptor.refund { Action::Refund } else { Action::Charge },
                     cost: descriptor.cost.unwrap_or(call.cost),
@@ -126,14 +151,15 @@ impl<'a> Plan<'a> {
                         (false, false) => Vote::Refuse,
                     },
                     when_refused: charging::when_refused(limit, descriptor, settings),
-                    debt_ceiling: charging::debt_ceiling(limit, &shape),
+                    debt_ceiling: charging::debt_ceiling(limit, size, &shape),
                     outcome: Outcome::default(),
                 };
                 self.ops.push(op);
-                self.purposes.push(Purpose::Limit(limit));
+                self.purposes.push(Purpose::Limit { limit, size });
                 if let Some(place) = limit.controller {
                     let billed = descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
-                    self.control(op, limit, &regime.controllers[place], billed);
+                    let weight = size as f64 * SECOND as f64 / limit.window as f64;
+                    self.control(op, weight, &regime.controllers[place], billed);
                 }
             }
         }
@@ -144,9 +170,33 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// For each descriptor, the operation that binds it. A controller's counts only when it refuses.
+    pub fn bindings(&self) -> impl Iterator<Item = Option<(&Op<'a>, &Purpose<'a>)>> {
+        let mut all = self.ops.iter().zip(&self.purposes).peekable();
+        (0..self.matches.len() as u16).map(move |index| {
+            let own = std::iter::from_fn(|| all.next_if(|(op, _)| op.descriptor == index));
+            let shown = own.filter(|(op, purpose)| {
+                op.outcome.over || matches!(purpose, Purpose::Limit { .. })
+            });
+            shown.reduce(
+                |tightest, next| if slack(next.0) < slack(tightest.0) { next } else { tightest },
+            )
+        })
+    }
+
     fn replaced_names(&self) -> Option<HashSet<&'a str>> {
         let rules = self.matches.iter().filter_map(|matched| matched.rule);
         let mut names = rules.flat_map(|rule| &rule.replaces).map(|name| &**name).peekable();
         names.peek().is_some().then(|| names.collect())
     }
+}
+
+/// The limit with the least slack binds: the one that is over for longest, else the one with the
+/// fewest hits left, and of those the one that takes longest to recover.
+fn slack(op: &Op) -> impl Ord + use<> {
+    (
+        Reverse(op.outcome.over.then_some(op.outcome.ready_in)),
+        op.remaining(),
+        Reverse(op.outcome.reset_in),
+    )
 }

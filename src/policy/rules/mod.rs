@@ -1,12 +1,14 @@
 //! The tree of rules, and how a descriptor finds its way down.
 
+mod path;
 mod wildcard;
 
+pub(super) use path::RulePath;
 pub(super) use wildcard::Wildcard;
 
 use std::io::Write;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
 use ipnet::IpNet;
@@ -14,21 +16,22 @@ use prefix_trie::joint::JointPrefixMap;
 use smallvec::SmallVec;
 
 use super::Limit;
-use crate::store::Identity;
 use crate::{Entry, Metadata};
+use crate::{stats::Series, store::Identity};
 
 /// One item of a `descriptors` list.
 #[derive(Debug)]
 pub(crate) struct Rule {
-    pub key: Box<str>,
+    pub path: Arc<RulePath>,
     pub selector: Selector,
-    /// All the values that it matches share one counter.
-    pub shared: bool,
     pub limits: Box<[Limit]>,
     pub unlimited: bool,
     pub replaces: Box<[Box<str>]>,
     pub shadow: bool,
     pub quota: bool,
+    pub detailed_metric: bool,
+    /// Its statistics, from its first hit on.
+    pub series: OnceLock<Arc<Series>>,
     pub metadata: Option<Arc<Metadata>>,
     pub children: Option<Box<Rules>>,
 }
@@ -40,6 +43,17 @@ pub(crate) enum Selector {
     Ranges(Box<[IpNet]>),
     Wildcard(Wildcard),
     Any,
+}
+
+impl Selector {
+    pub(super) fn label(&self) -> String {
+        match self {
+            Self::Exact(value) => value.to_string(),
+            Self::Ranges(ranges) => ranges.first().map(IpNet::to_string).unwrap_or_default(),
+            Self::Wildcard(pattern) => pattern.as_str().into(),
+            Self::Any => String::new(),
+        }
+    }
 }
 
 /// Sibling rules, indexed by what they match.
@@ -64,15 +78,15 @@ impl Rules {
     /// Adds a rule whose key and selector no sibling has.
     pub(super) fn add(&mut self, rule: Rule) {
         let place = self.rules.len();
-        if rule.key.contains('*') {
+        if rule.path.key.contains('*') {
             let value = match &rule.selector {
                 Selector::Exact(value) => Wildcard::new(value),
                 Selector::Wildcard(pattern) => pattern.clone(),
                 Selector::Ranges(_) | Selector::Any => Wildcard::new("*"),
             };
-            self.wildcard_keys.push((place, Wildcard::new(&rule.key), value));
+            self.wildcard_keys.push((place, Wildcard::new(&rule.path.key), value));
         } else {
-            let candidates = self.by_key.entry(rule.key.as_bytes().into()).or_default();
+            let candidates = self.by_key.entry(rule.path.key.as_bytes().into()).or_default();
             match &rule.selector {
                 Selector::Exact(value) => {
                     candidates.exact.insert(value.as_bytes().into(), place);
@@ -89,6 +103,18 @@ impl Rules {
         self.rules.push(rule);
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter()
+    }
+
+    /// Visits these rules and all below them.
+    pub fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Rule)) {
+        for rule in &self.rules {
+            visit(rule);
+            rule.children.iter().for_each(|children| children.visit(visit));
+        }
+    }
+
     /// The rule that the last of `entries` reaches, never backtracking. On the way, `identity`
     /// gets the entries as they name its counters.
     pub fn find(&self, entries: &[Entry], identity: &mut Identity) -> Option<&Rule> {
@@ -100,7 +126,8 @@ impl Rules {
         level.step(last, identity)
     }
 
-    fn step(&self, entry: &Entry, identity: &mut Identity) -> Option<&Rule> {
+    /// The rule that one entry picks.
+    pub fn step(&self, entry: &Entry, identity: &mut Identity) -> Option<&Rule> {
         let candidates = self.by_key.get(entry.key);
         if let Some(&place) = candidates.and_then(|candidates| candidates.exact.get(entry.value)) {
             entry.identify(identity);
@@ -109,7 +136,7 @@ impl Rules {
         if let Some((place, range, address)) = candidates.and_then(|all| all.range_of(entry.value))
         {
             let rule = &self.rules[place];
-            identify_address(entry, rule.shared.then_some(range), address, identity);
+            identify_address(entry, rule.path.shared.then_some(range), address, identity);
             return Some(rule);
         }
         let by_value = candidates.and_then(|candidates| candidates.wildcard_for(entry.value));
@@ -122,7 +149,7 @@ impl Rules {
         let rule =
             &self.rules[first_wildcard.map(|(place, _)| place).or_else(|| candidates?.any)?];
         match first_wildcard {
-            Some((_, pattern)) if rule.shared => {
+            Some((_, pattern)) if rule.path.shared => {
                 identity.push(entry.key);
                 identity.push_shared(pattern.as_str().as_bytes());
             }

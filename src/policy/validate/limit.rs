@@ -9,10 +9,12 @@ use super::{
     fields::{Fields, nearest},
     keys,
 };
-use crate::algorithm::{Algorithm, Align, DEFAULT_LEASE, DEFAULT_SLICES, MAX_SLICES, Wait};
+use crate::algorithm::{
+    Algorithm, Align, DEFAULT_LEASE, DEFAULT_SLICES, MAX_LIMIT, MAX_SLICES, Wait,
+};
 use crate::policy::document::{Node, Quoted};
 use crate::policy::limit::{default_align, tag};
-use crate::policy::{Charge, Limit, MAX_LIMIT, Options};
+use crate::policy::{Charge, Limit, Options};
 use crate::time::{Calendar, Micros, Unit, parse_duration};
 
 const MAX_LIMITS_PER_RULE: usize = 32;

@@ -13,7 +13,7 @@ use hashbrown::HashMap;
 
 use self::{controller::Controllers, fields::Fields, rule::Siblings};
 use super::document::{Node, Quoted, Report, Span, yaml};
-use super::{Domain, Mistake, Mistakes, Options, Policy, Source};
+use super::{Domain, Mistake, Mistakes, Options, Policy, Source, rules::RulePath};
 
 pub(super) fn policy(
     sources: &[Source],
@@ -44,8 +44,12 @@ pub(super) fn policy(
     if !mistakes.is_empty() {
         return Err(Mistakes(mistakes));
     }
-    let finish = |(name, draft): (_, Draft)| {
-        (name, Domain { rules: draft.siblings.rules, ..Domain::default() })
+    let finish = |(name, draft): (Box<str>, Draft)| {
+        let id = RulePath::new(&name, None, "", "", false, false).id;
+        (
+            name.as_bytes().into(),
+            Domain { name, id, rules: draft.siblings.rules, ..Domain::default() },
+        )
     };
     let mut domains: HashMap<Box<[u8]>, _> = domains.into_iter().map(finish).collect();
     for (place, spec) in controllers.iter().enumerate() {
@@ -72,7 +76,7 @@ struct Draft {
 }
 
 impl Validator<'_> {
-    fn document(&mut self, document: &Node, domains: &mut HashMap<Box<[u8]>, Draft>) {
+    fn document(&mut self, document: &Node, domains: &mut HashMap<Box<str>, Draft>) {
         let Some(fields) = Fields::of(document, &keys::DOCUMENT, self.report) else { return };
         fields.text("name");
         let mut nameless = Draft::default();
@@ -83,7 +87,7 @@ impl Validator<'_> {
             Some(name) => {
                 let at = fields.value_span("domain");
                 let new = || Draft { declared_at: at, ..Draft::default() };
-                let domain = domains.entry(name.as_bytes().into()).or_insert_with(new);
+                let domain = domains.entry(name.into()).or_insert_with(new);
                 if domain.declared_at == at || self.options.merge_domains {
                     domain
                 } else {
@@ -96,6 +100,6 @@ impl Validator<'_> {
             }
             None => &mut nameless,
         };
-        self.rules(&fields, &mut domain.siblings, 1);
+        self.rules(&fields, &mut domain.siblings, None, 1);
     }
 }

@@ -1,7 +1,7 @@
 //! The items of a `descriptors` list.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
 use ipnet::{IpNet, Ipv4Net};
@@ -9,7 +9,7 @@ use ipnet::{IpNet, Ipv4Net};
 use super::{Validator, fields::Fields, keys, metadata};
 use crate::MAX_ENTRIES;
 use crate::policy::document::{Node, Quoted, Span, Value};
-use crate::policy::rules::{Rule, Rules, Selector, Wildcard};
+use crate::policy::rules::{Rule, RulePath, Rules, Selector, Wildcard};
 
 /// One level of rules while it is being read.
 #[derive(Default)]
@@ -27,29 +27,49 @@ enum Claim {
 
 impl Validator<'_> {
     /// Reads the `descriptors` of `parent`, which are `depth` entries down.
-    pub(super) fn rules(&mut self, parent: &Fields, siblings: &mut Siblings, depth: usize) {
+    pub(super) fn rules(
+        &mut self,
+        parent: &Fields,
+        siblings: &mut Siblings,
+        above: Option<&Arc<RulePath>>,
+        depth: usize,
+    ) {
         for item in parent.list("descriptors") {
             let Some(fields) = Fields::of(item, &keys::RULE, self.report) else { continue };
             if depth > MAX_ENTRIES {
                 let message = format!("descriptors are nested more than {MAX_ENTRIES} deep");
                 self.report.add(fields.span, message, "no request can reach this rule; remove it");
-            } else if let Some(rule) = self.rule(&fields, depth) {
+            } else if let Some(rule) = self.rule(&fields, above, depth) {
                 siblings.add(rule, &fields);
                 self.rule_count += 1;
             }
         }
     }
 
-    fn rule(&mut self, fields: &Fields, depth: usize) -> Option<Rule> {
+    fn rule(
+        &mut self,
+        fields: &Fields,
+        above: Option<&Arc<RulePath>>,
+        depth: usize,
+    ) -> Option<Rule> {
         let key = fields.required_text("key", "key: user");
         let selector = selector(fields);
         let limits = self.limits(fields);
         let metadata = fields.get("metadata").and_then(|node| metadata::read(node, self.report));
-        let [shared, shadow, quota, ..] =
+        let [shared, shadow, quota, detailed_metric, value_to_metric] =
             ["share_threshold", "shadow_mode", "quota_mode", "detailed_metric", "value_to_metric"]
                 .map(|key| fields.flag(key));
+        let value = selector.as_ref().map(Selector::label).unwrap_or_default();
+        let path = Arc::new(RulePath::new(
+            &self.domain,
+            above,
+            key.unwrap_or_default(),
+            &value,
+            shared,
+            value_to_metric,
+        ));
         let mut children = Siblings::default();
-        self.rules(fields, &mut children, depth + 1);
+        self.rules(fields, &mut children, Some(&path), depth + 1);
 
         let (key, selector) = (key?, selector?);
         if key.contains('*') {
@@ -64,9 +84,10 @@ impl Validator<'_> {
             );
         }
         Some(Rule {
-            key: key.into(),
+            path,
             selector,
-            shared,
+            detailed_metric,
+            series: OnceLock::new(),
             limits: limits.limits.into(),
             unlimited: limits.unlimited,
             replaces: limits.replaces.into(),
@@ -87,14 +108,14 @@ impl Siblings {
             Selector::Ranges(ranges) => ranges.iter().copied().map(Claim::Range).collect(),
         };
         for claim in claims {
-            let claim = (rule.key.clone(), claim);
+            let claim = (rule.path.key.clone(), claim);
             let Some(&first) = self.claimed.get(&claim) else {
                 self.claimed.insert(claim, fields.span);
                 continue;
             };
             let label = match claim.1 {
-                Claim::Value(value) => label(&rule.key, &value),
-                Claim::Range(range) => label(&rule.key, &range.to_string()),
+                Claim::Value(value) => label(&rule.path.key, &value),
+                Claim::Range(range) => label(&rule.path.key, &range.to_string()),
             };
             let message =
                 format!("the rule {label} is also defined at {}", fields.report.locate(first));

@@ -10,13 +10,15 @@ use h2::{RecvStream, server::SendResponse};
 use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::BodyExt;
-use tonic::{body::Body, codegen::Service, server::NamedService};
+use tokio_util::sync::CancellationToken;
+use tonic::{Status, body::Body, codegen::Service, server::NamedService};
 
 use super::Stream;
+use crate::server::lifecycle::Lifecycle;
 
 pub(super) struct Bridge {
     name: &'static str,
-    spawn: Box<dyn Fn(Stream) + Send + Sync>,
+    spawn: Box<dyn Fn(Stream, CancellationToken) + Send + Sync>,
 }
 
 impl Bridge {
@@ -26,9 +28,9 @@ impl Bridge {
         S: NamedService + Clone + Send + Sync + 'static,
         S::Future: Send,
     {
-        let spawn = move |(request, respond): Stream| {
+        let spawn = move |(request, respond): Stream, closing| {
             // tonic's generated services are always ready.
-            tokio::spawn(forward(service.clone().call(request.map(Incoming)), respond));
+            tokio::spawn(forward(service.clone().call(request.map(Incoming)), respond, closing));
         };
         Self { name: S::NAME, spawn: Box::new(spawn) }
     }
@@ -37,14 +39,15 @@ impl Bridge {
         path.split('/').nth(1) == Some(self.name)
     }
 
-    pub fn spawn(&self, stream: Stream) {
-        (self.spawn)(stream);
+    pub fn spawn(&self, stream: Stream, lifecycle: &Lifecycle) {
+        (self.spawn)(stream, lifecycle.closing.clone());
     }
 }
 
 async fn forward(
     response: impl Future<Output = Result<Response<Body>, Infallible>>,
     mut respond: SendResponse<Bytes>,
+    closing: CancellationToken,
 ) -> Result<(), h2::Error> {
     let Ok(response) = response.await;
     let (head, mut body) = response.into_parts();
@@ -52,7 +55,10 @@ async fn forward(
     let mut stream = respond.send_response(Response::from_parts(head, ()), trailers_only)?;
     loop {
         let frame = tokio::select! {
+            biased;
             frame = body.frame() => frame,
+            // A health watch never ends by itself.
+            () = closing.cancelled() => return stream.send_trailers(Status::unavailable("the server is stopping").into_http::<()>().into_parts().0.headers),
             reset = poll_fn(|cx| stream.poll_reset(cx)) => return reset.map(drop),
         };
         let Some(Ok(frame)) = frame else { return Ok(()) };

@@ -7,52 +7,92 @@ mod unary;
 
 pub(super) use routes::Routes;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use h2::{RecvStream, server::SendResponse};
+use tokio::time::{sleep, timeout};
 
-use super::net::Connection;
+use super::net::{ARRIVAL_TIMEOUT, Connection};
+use super::service::Service;
+use crate::{store, telemetry};
 
 /// Above the 1,024 calls that Envoy has pending at most.
 const MAX_STREAMS: u32 = 2_048;
 const WINDOW_BYTES: u32 = 2 << 20;
 
+/// How long a connection that was asked to end may take over it.
+const ENDING_TIMEOUT: Duration = Duration::from_secs(3_600);
+
 type Stream = (http::Request<RecvStream>, SendResponse<Bytes>);
 
 pub(super) async fn serve(connection: Connection, routes: Arc<Routes>) {
     if let Err(error) = try_serve(connection, routes).await {
-        tracing::debug!(%error, "a gRPC connection failed");
+        telemetry::log_failed_connection(&error);
     }
 }
 
 async fn try_serve(
-    Connection { io, caller }: Connection,
+    Connection { mut io, caller }: Connection,
     routes: Arc<Routes>,
-) -> Result<(), h2::Error> {
-    let mut connection = h2::server::Builder::new()
-        .max_concurrent_streams(MAX_STREAMS)
-        // After a stall, Envoy has reset every call that it sent meanwhile. That is no attack.
-        .max_pending_accept_reset_streams(8 * MAX_STREAMS as usize)
-        .initial_connection_window_size(WINDOW_BYTES)
-        .initial_window_size(WINDOW_BYTES / 2)
-        .max_header_list_size(64 << 10)
-        .handshake(io)
-        .await?;
+) -> anyhow::Result<()> {
+    let Service { config, lifecycle, meters, .. } = &*routes.service;
+    let handshake = async {
+        if let Some(tls) = &routes.tls {
+            io = tls.accept(io).await?;
+        }
+        let handshake = h2::server::Builder::new()
+            .max_concurrent_streams(MAX_STREAMS)
+            // After a stall, Envoy has reset every call that it sent meanwhile. That is no attack.
+            .max_pending_accept_reset_streams(8 * MAX_STREAMS as usize)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .initial_window_size(WINDOW_BYTES / 2)
+            .max_header_list_size(16 << 10)
+            .handshake(io);
+        anyhow::Ok(handshake.await?)
+    };
+    // Boxed, so that a connection does not carry the handshake's state for life.
+    let handshake =
+        Box::pin(lifecycle.closing.run_until_cancelled(timeout(ARRIVAL_TIMEOUT, handshake)));
+    let Some(connection) = handshake.await else { return Ok(()) };
+    let mut connection = connection??;
+
+    // Connections that began together should not all end together.
+    let spread = 0.9 + 0.2 * f64::from(store::random_bytes::<1>()[0]) / 255.0;
+    let age = config.max_connection_age.map_or(Duration::MAX, |age| age.mul_f64(spread));
+    let mut retire = pin!(lifecycle.closing.run_until_cancelled(sleep(age)));
+    let mut abandon = None;
     let mut batch: Vec<Stream> = Vec::new();
-    while let Some(first) = connection.accept().await {
-        batch.push(first?);
+    loop {
+        tokio::select! {
+            biased;
+            _ = &mut retire, if abandon.is_none() => {
+                connection.graceful_shutdown();
+                abandon = Some(Instant::now() + ENDING_TIMEOUT);
+                continue;
+            }
+            first = connection.accept() => match first {
+                Some(first) => batch.push(first?),
+                None => return Ok(()),
+            },
+            () = async { tokio::time::sleep_until(abandon.unwrap_or_else(Instant::now).into()).await }, if abandon.is_some() => return Ok(()),
+        }
+        let started = Instant::now();
         // Each poll also writes, so answering only after the last gives one write a batch. These
         // polls need no waker, which costs locks to register: the next `accept` sets it again.
-        let mut no_waker = Context::from_waker(Waker::noop());
-        while let Poll::Ready(next) = connection.poll_accept(&mut no_waker) {
+        while let Poll::Ready(next) =
+            connection.poll_accept(&mut Context::from_waker(Waker::noop()))
+        {
             let Some(stream) = next else { return Ok(()) };
             batch.push(stream?);
         }
+        let mut decided = 0;
         for stream in batch.drain(..) {
-            routes.dispatch(stream, &caller);
+            decided += u64::from(routes.dispatch(stream, &caller, started));
         }
+        meters.grpc_latency.record(started.elapsed(), decided);
     }
-    Ok(())
 }

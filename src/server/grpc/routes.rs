@@ -1,71 +1,92 @@
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use bytes::Bytes;
 use prost::Message;
 use tonic::Status;
-use tonic_health::{ServingStatus, pb::health_server::HealthServer, server::HealthService};
+use tonic_health::{pb::health_server::HealthServer, server::HealthService};
 use tonic_reflection::server::Builder as Reflection;
 
 use super::bridge::Bridge;
 use super::{Stream, unary};
-use crate::proto::{self, rate_limit_service_server::SERVICE_NAME};
-use crate::server::net::Caller;
-use crate::server::service::{Answer, Service};
+use crate::proto;
+use crate::server::net::{Caller, Tls};
+use crate::server::service::{Answer, Service, Terms};
 use crate::server::wire::{BadRequest, Request};
 
 /// The gRPC methods.
 pub(in crate::server) struct Routes {
-    service: Arc<Service>,
+    pub(super) service: Arc<Service>,
+    pub(super) tls: Option<Arc<Tls>>,
     bridges: Vec<Bridge>,
 }
 
+/// The methods that are answered without tonic.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Method {
+    ShouldRateLimit,
+    Release,
+    ReportLoad,
+}
+
 impl Routes {
-    pub async fn new(service: Arc<Service>) -> anyhow::Result<Self> {
-        let health = tonic_health::server::HealthReporter::new();
-        for name in [SERVICE_NAME, "ratelimit"] {
-            health.set_service_status(name, ServingStatus::Serving).await;
-        }
+    pub fn new(service: Arc<Service>, tls: Option<Arc<Tls>>) -> anyhow::Result<Self> {
         let reflection = || {
             Reflection::configure()
                 .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         let bridges = vec![
-            Bridge::to(HealthServer::new(HealthService::from_health_reporter(health))),
+            Bridge::to(HealthServer::new(HealthService::from_health_reporter(
+                service.health.clone(),
+            ))),
             Bridge::to(reflection().build_v1()?),
             Bridge::to(reflection().build_v1alpha()?),
         ];
-        Ok(Self { service, bridges })
+        Ok(Self { service, tls, bridges })
     }
 
-    pub(super) fn dispatch(self: &Arc<Self>, mut stream: Stream, caller: &Arc<Caller>) {
+    /// Serves a stream that arrived at `started`. Returns whether it was a decision, made in place.
+    pub(super) fn dispatch(
+        self: &Arc<Self>,
+        mut stream: Stream,
+        caller: &Arc<Caller>,
+        started: Instant,
+    ) -> bool {
         let path = stream.0.uri().path();
-        if path == proto::SHOULD_RATE_LIMIT {
-            unary::serve(stream, self, caller, Self::should_rate_limit);
-        } else if path == proto::RELEASE {
-            unary::serve(stream, self, caller, |routes, message, _, _| {
-                at_once(message, |it| routes.service.release(it))
-            });
-        } else if path == proto::REPORT_LOAD {
-            unary::serve(stream, self, caller, |routes, message, _, _| {
-                at_once(message, |it| routes.service.report(it))
-            });
-        } else if let Some(bridge) = self.bridges.iter().find(|bridge| bridge.serves(path)) {
-            bridge.spawn(stream);
-        } else {
-            unary::send(&mut stream.1, Err(Status::unimplemented("no such method")));
-        }
+        let method = match path {
+            proto::SHOULD_RATE_LIMIT => Method::ShouldRateLimit,
+            proto::RELEASE => Method::Release,
+            proto::REPORT_LOAD => Method::ReportLoad,
+            _ => {
+                match self.bridges.iter().find(|bridge| bridge.serves(path)) {
+                    Some(bridge) => bridge.spawn(stream, &self.service.lifecycle),
+                    None => {
+                        unary::send(&mut stream.1, Err(Status::unimplemented("no such method")))
+                    }
+                }
+                return false;
+            }
+        };
+        unary::serve(stream, self, caller, method, started) && method == Method::ShouldRateLimit
     }
 
-    fn should_rate_limit(
+    /// Turns a message into a framed reply.
+    pub(super) fn call(
         &self,
+        method: Method,
         message: Bytes,
         caller: &Caller,
-        timeout: Option<Duration>,
+        terms: Terms,
     ) -> Result<Answer<Bytes>, Status> {
-        let request = Request::from_protobuf(message)?;
-        Ok(self.service.decide(request, caller, timeout)?.map(|reply| proto::frame(&reply.message)))
+        let service = &self.service;
+        match method {
+            Method::ShouldRateLimit => Ok(service
+                .decide(Request::from_protobuf(message), caller, terms)?
+                .map(|reply| proto::frame(&reply.message))),
+            Method::Release => at_once(message, |request| service.release(request)),
+            Method::ReportLoad => at_once(message, |request| service.report(request)),
+        }
     }
 }
 

@@ -3,67 +3,88 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
 use h2::{RecvStream, server::SendResponse};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header::CONTENT_TYPE};
 use tonic::Status;
 
-use super::{Routes, Stream};
+use super::{Routes, Stream, routes::Method};
 use crate::proto::FRAME_PREFIX;
 use crate::server::MAX_REQUEST_BYTES;
-use crate::server::{net::Caller, service::Answer};
+use crate::server::{
+    net::{ARRIVAL_TIMEOUT, Arriving, Caller},
+    service::{Answer, Terms},
+};
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
-/// Turns a message into a framed reply.
-pub(super) type Method =
-    fn(&Routes, Bytes, &Caller, Option<Duration>) -> Result<Answer<Bytes>, Status>;
+/// About what a call takes before any of its message has come.
+const WAITING_CALL_BYTES: usize = 2 << 10;
 
-/// Answers in place if it can. A message that is still arriving, or a held reply, gets a task.
+/// Answers in place if it can, and says whether it did. A message that is still arriving, or a reply
+/// that is not ready, gets a task.
 pub(super) fn serve(
     (mut request, mut respond): Stream,
     routes: &Arc<Routes>,
     caller: &Arc<Caller>,
     method: Method,
-) {
+    started: Instant,
+) -> bool {
     let timeout =
         request.headers().get(GRPC_TIMEOUT).and_then(|value| parse_timeout(value.as_bytes()));
+    let span = (method == Method::ShouldRateLimit)
+        .then(|| routes.service.span(request.headers()))
+        .flatten();
     let mut reader = Reader::default();
-    match reader.poll(request.body_mut(), &mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(message) => {
-            answer(respond, message.and_then(|it| method(routes, it, caller, timeout)))
-        }
-        Poll::Pending => {
-            let (routes, caller, mut body) = (routes.clone(), caller.clone(), request.into_body());
-            let started = tokio::time::Instant::now();
-            tokio::spawn(async move {
-                match poll_fn(|cx| reader.poll(&mut body, cx)).await {
-                    Ok(message) => {
-                        let left = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
-                        answer(respond, method(&routes, message, &caller, left));
-                    }
-                    Err(status) => send(&mut respond, Err(status)),
-                }
-            });
+    let Poll::Ready(message) =
+        reader.poll(request.body_mut(), &mut Context::from_waker(Waker::noop()))
+    else {
+        let (shared, caller, mut body) = (routes.clone(), caller.clone(), request.into_body());
+        send_later(respond, routes, method, started, async move {
+            reader.arriving.grow(WAITING_CALL_BYTES).map_err(Status::resource_exhausted)?;
+            let arrival =
+                tokio::time::timeout(ARRIVAL_TIMEOUT, poll_fn(|cx| reader.poll(&mut body, cx)))
+                    .await;
+            let message = arrival
+                .map_err(|_| Status::deadline_exceeded("the request took too long to arrive"))??;
+            drop(reader);
+            let timeout = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
+            Ok(shared.call(method, message, &caller, Terms { timeout, span })?.wait().await)
+        });
+        return false;
+    };
+    match message.and_then(|message| routes.call(method, message, caller, Terms { timeout, span }))
+    {
+        Ok(Answer::Now(reply)) => send(&mut respond, Ok(reply)),
+        Err(status) => send(&mut respond, Err(status)),
+        Ok(Answer::Later(reply)) => {
+            send_later(respond, routes, method, started, async { Ok(reply.await) });
+            return false;
         }
     }
+    true
 }
 
-fn answer(mut respond: SendResponse<Bytes>, answer: Result<Answer<Bytes>, Status>) {
-    match answer {
-        Ok(Answer::Now(reply)) => send(&mut respond, Ok(reply)),
-        Ok(Answer::Later(reply)) => drop(tokio::spawn(async move {
-            tokio::select! {
-                biased;
-                _ = poll_fn(|cx| respond.poll_reset(cx)) => {}
-                reply = reply => send(&mut respond, Ok(reply)),
-            }
-        })),
-        Err(status) => send(&mut respond, Err(status)),
-    }
+/// A caller who leaves drops the work, and so gives up whatever it waits for.
+fn send_later(
+    mut respond: SendResponse<Bytes>,
+    routes: &Routes,
+    method: Method,
+    started: Instant,
+    work: impl Future<Output = Result<Bytes, Status>> + Send + 'static,
+) {
+    let timed = (method == Method::ShouldRateLimit).then(|| routes.service.clone());
+    tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            _ = poll_fn(|cx| respond.poll_reset(cx)) => {}
+            reply = work => send(&mut respond, reply),
+        }
+        timed.inspect(|service| service.meters.grpc_latency.record(started.elapsed(), 1));
+    });
 }
 
 /// Sending fails only when the caller has gone, and then there is nobody to tell.
@@ -92,6 +113,7 @@ fn send_reply(respond: &mut SendResponse<Bytes>, reply: Bytes) -> Result<(), h2:
 #[derive(Default)]
 struct Reader {
     received: Bytes,
+    arriving: Arriving,
 }
 
 impl Reader {
@@ -103,6 +125,7 @@ impl Reader {
             let chunk = chunk.map_err(|error| Status::cancelled(error.to_string()))?;
             ended = body.is_end_stream();
             if !ended {
+                self.arriving.grow(chunk.len()).map_err(Status::resource_exhausted)?;
                 let _ = body.flow_control().release_capacity(chunk.len());
             }
             self.received = if self.received.is_empty() {

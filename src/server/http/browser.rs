@@ -7,11 +7,15 @@ use http::{HeaderMap, StatusCode, uri::Authority};
 
 use super::exchange::Failure;
 
-pub(super) fn refuse_other_sites(headers: &HeaderMap) -> Result<(), Failure> {
+/// Lets a page through only if it comes from this listener, under a host name that is `trusted`.
+pub(in crate::server) fn refuse_other_sites(
+    headers: &HeaderMap,
+    trusted: fn(&str) -> bool,
+) -> Result<(), Failure> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let Some(origin) = text(ORIGIN) else { return Ok(()) };
-    let own = text(HOST).filter(|host| is_direct(host));
-    if own.is_some() && origin.strip_prefix("http://") == own {
+    let own = text(HOST).filter(|host| trusted(host));
+    if own.is_some() && origin.split_once("://").map(|(_, host)| host) == own {
         Ok(())
     } else {
         Err(Failure::new(StatusCode::FORBIDDEN, "requests from other sites' pages are refused"))
@@ -19,7 +23,7 @@ pub(super) fn refuse_other_sites(headers: &HeaderMap) -> Result<(), Failure> {
 }
 
 /// Whether `host` is one that no other site can point at this server by DNS.
-fn is_direct(host: &str) -> bool {
+pub(in crate::server) fn is_direct(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
         host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok()

@@ -1,20 +1,22 @@
 //! Reading requests and building responses.
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 use http_body::Body;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full};
 use serde::{Serialize, de::DeserializeOwned};
 
+use crate::InvalidCall;
+use crate::server::net::{ARRIVAL_TIMEOUT, Arriving};
 use crate::server::{MAX_REQUEST_BYTES, wire::BadRequest};
-use crate::text::Escaped;
+use crate::text::{Escaped, without_bom};
 
-pub(super) type HttpRequest = http::Request<hyper::body::Incoming>;
-pub(super) type HttpResponse = http::Response<Full<Bytes>>;
+pub(in crate::server) type HttpRequest = http::Request<hyper::body::Incoming>;
+pub(in crate::server) type HttpResponse = http::Response<Full<Bytes>>;
 
 /// A request that cannot be served, and why.
-pub(super) struct Failure {
+pub(in crate::server) struct Failure {
     status: StatusCode,
     reason: String,
 }
@@ -24,8 +26,20 @@ impl Failure {
         Self { status, reason: reason.to_string() }
     }
 
+    pub fn not_found() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "this listener has no such path")
+    }
+
+    pub fn wrong_method() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")
+    }
+
     pub fn into_response(self) -> HttpResponse {
-        text(self.status, format!("{}\n", Escaped(self.reason.as_bytes())))
+        let mut response = text(self.status, format!("{}\n", Escaped(self.reason.as_bytes())));
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
     }
 }
 
@@ -35,7 +49,13 @@ impl From<BadRequest> for Failure {
     }
 }
 
-pub(super) async fn read_body(request: HttpRequest) -> Result<Bytes, Failure> {
+impl From<InvalidCall> for Failure {
+    fn from(error: InvalidCall) -> Self {
+        BadRequest::from(error).into()
+    }
+}
+
+pub(in crate::server) async fn read_body(request: HttpRequest) -> Result<Bytes, Failure> {
     let too_large = || {
         Failure::new(
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -45,28 +65,46 @@ pub(super) async fn read_body(request: HttpRequest) -> Result<Bytes, Failure> {
     if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 {
         return Err(too_large());
     }
-    match Limited::new(request.into_body(), MAX_REQUEST_BYTES).collect().await {
-        Ok(body) => {
-            let body = body.to_bytes();
-            Ok(body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)))
+    let (mut body, mut received, mut arriving) =
+        (request.into_body(), Vec::new(), Arriving::default());
+    let read = async {
+        while let Some(frame) = body.frame().await {
+            let chunk = frame
+                .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))?
+                .into_data()
+                .unwrap_or_default();
+            if received.is_empty() && body.is_end_stream() {
+                return Ok(chunk);
+            } else if received.len() + chunk.len() > MAX_REQUEST_BYTES {
+                return Err(too_large());
+            }
+            arriving
+                .grow(chunk.len())
+                .map_err(|reason| Failure::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
+            received.extend_from_slice(&chunk);
         }
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-        Err(error) => Err(Failure::new(StatusCode::BAD_REQUEST, error)),
-    }
+        Ok(received.into())
+    };
+    let too_slow =
+        |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive");
+    let body: Bytes = tokio::time::timeout(ARRIVAL_TIMEOUT, read).await.map_err(too_slow)??;
+    Ok(body.slice_ref(without_bom(&body)))
 }
 
-pub(super) async fn read_json<T: DeserializeOwned>(request: HttpRequest) -> Result<T, Failure> {
+pub(in crate::server) async fn read_json<T: DeserializeOwned>(
+    request: HttpRequest,
+) -> Result<T, Failure> {
     Ok(serde_json::from_slice(&read_body(request).await?).map_err(BadRequest::from)?)
 }
 
-pub(super) fn text(status: StatusCode, body: impl Into<Bytes>) -> HttpResponse {
+pub(in crate::server) fn text(status: StatusCode, body: impl Into<Bytes>) -> HttpResponse {
     let mut response = typed("text/plain; charset=utf-8", body);
     *response.status_mut() = status;
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }
 
-pub(super) fn json(value: &impl Serialize) -> HttpResponse {
+pub(in crate::server) fn json(value: &impl Serialize) -> HttpResponse {
     let mut body = Vec::with_capacity(256);
     match serde_json::to_writer(&mut body, value) {
         Ok(()) => typed("application/json", body),
@@ -74,7 +112,11 @@ pub(super) fn json(value: &impl Serialize) -> HttpResponse {
     }
 }
 
-fn typed(content_type: &'static str, body: impl Into<Bytes>) -> HttpResponse {
+pub(in crate::server) fn metrics(exposition: String) -> HttpResponse {
+    typed("text/plain; version=0.0.4; charset=utf-8", exposition)
+}
+
+pub(in crate::server) fn typed(content_type: &'static str, body: impl Into<Bytes>) -> HttpResponse {
     let mut response = HttpResponse::new(Full::new(body.into()));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response

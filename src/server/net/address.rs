@@ -14,6 +14,15 @@ pub(crate) enum Address {
 }
 
 impl Address {
+    pub fn host(&self) -> &str {
+        match self {
+            Self::Tcp(address) => {
+                address.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']))
+            }
+            Self::Unix(_) => "localhost",
+        }
+    }
+
     pub async fn connect(&self) -> io::Result<Box<dyn Io>> {
         Ok(match self {
             Self::Tcp(address) => {

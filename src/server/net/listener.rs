@@ -1,4 +1,4 @@
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::time::Duration;
@@ -38,8 +38,19 @@ impl Listener {
     }
 
     async fn bind_tcp(address: &str) -> io::Result<Self> {
-        let address = lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let mut address =
+            lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => match TcpSocket::new_v6() {
+                // `::` means every interface, also on a machine that has no IPv6.
+                Err(_) if address.ip().is_unspecified() => {
+                    address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+                    TcpSocket::new_v4()?
+                }
+                socket => socket?,
+            },
+        };
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let listener = socket.listen(BACKLOG)?;
@@ -60,6 +71,16 @@ impl Listener {
             socket: Socket::Unix(UnixListener::bind(path)?),
             address: Address::Unix(path.into()),
         })
+    }
+
+    /// Whether only this machine can connect.
+    pub fn is_local(&self) -> bool {
+        match &self.socket {
+            Socket::Tcp(listener) => {
+                listener.local_addr().is_ok_and(|it| it.ip().to_canonical().is_loopback())
+            }
+            Socket::Unix(_) => true,
+        }
     }
 
     /// The next connection. Failures pass, such as running out of file descriptors.

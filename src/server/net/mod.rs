@@ -1,13 +1,17 @@
 //! Sockets, and the threads that serve them.
 
 mod address;
+mod arriving;
 mod caller;
 mod listener;
+mod tls;
 mod workers;
 
 pub(crate) use address::Address;
+pub(super) use arriving::{ARRIVAL_TIMEOUT, Arriving};
 pub(super) use caller::Caller;
 pub(super) use listener::Listener;
+pub(super) use tls::Tls;
 pub(super) use workers::Workers;
 
 use std::sync::Arc;

@@ -5,48 +5,55 @@ use std::{future, io, thread};
 use tokio::runtime::{Builder, Handle};
 
 use super::{Connection, Listener, caller::Hosts};
+use crate::server::lifecycle::Lifecycle;
 
 /// One single-threaded runtime for each CPU. A connection stays on one of them, so a call never
 /// crosses threads.
-pub(in crate::server) struct Workers(Vec<Handle>);
+pub(in crate::server) struct Workers(pub Vec<Handle>);
 
 impl Workers {
-    pub fn start(threads: NonZeroUsize) -> io::Result<Self> {
+    pub fn start(threads: NonZeroUsize, name: &str) -> io::Result<Self> {
         let start = |index| {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let handle = runtime.handle().clone();
             let run = move || runtime.block_on(future::pending::<()>());
-            thread::Builder::new().name(format!("weir-{index}")).spawn(run)?;
+            thread::Builder::new().name(format!("{name}-{index}")).spawn(run)?;
             Ok(handle)
         };
         (0..threads.get()).map(start).collect::<io::Result<_>>().map(Self)
     }
 
-    /// Accepts for ever, and gives each connection to the worker that has the fewest.
-    pub async fn serve<F>(
+    /// Accepts until it is dropped, and gives each connection to the worker that has the fewest.
+    pub fn serve<S, F>(
         &self,
-        listener: &Listener,
-        protocol: impl FnOnce(Connection) -> F + Clone + Send + 'static,
-    ) where
-        F: Future<Output = ()> + Send,
+        listener: Listener,
+        lifecycle: &Lifecycle,
+        shared: Arc<S>,
+        protocol: fn(Connection, Arc<S>) -> F,
+    ) -> impl Future<Output = ()> + use<S, F>
+    where
+        S: Send + Sync + 'static,
+        F: Future<Output = ()> + Send + 'static,
     {
-        let workers: Vec<_> = self.0.iter().map(|worker| (worker, Arc::new(()))).collect();
-        let mut hosts = Hosts::default();
-        loop {
-            let accepted = listener.accept().await;
-            let Some((worker, open)) =
-                workers.iter().min_by_key(|(_, open)| Arc::strong_count(open))
-            else {
-                return;
-            };
-            let (protocol, open) = (protocol.clone(), open.clone());
-            let caller = Arc::new(hosts.caller(accepted.host()));
-            worker.spawn(async move {
-                let _open = open;
-                if let Ok(io) = accepted.adopt() {
-                    protocol(Connection { io, caller }).await;
-                }
-            });
+        let workers: Vec<_> = self.0.iter().map(|worker| (worker.clone(), Arc::new(()))).collect();
+        let (connections, mut hosts) = (lifecycle.connections.clone(), Hosts::default());
+        async move {
+            loop {
+                let accepted = listener.accept().await;
+                let Some((worker, open)) =
+                    workers.iter().min_by_key(|(_, open)| Arc::strong_count(open))
+                else {
+                    return;
+                };
+                let (shared, open) = (shared.clone(), open.clone());
+                let caller = Arc::new(hosts.caller(accepted.host()));
+                worker.spawn(connections.track_future(async move {
+                    let _open = open;
+                    if let Ok(io) = accepted.adopt() {
+                        protocol(Connection { io, caller }, shared).await;
+                    }
+                }));
+            }
         }
     }
 }

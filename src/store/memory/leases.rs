@@ -15,6 +15,16 @@ impl Leases {
         self.sum
     }
 
+    /// The memory that it takes in a box, with its tree's nodes half full.
+    pub fn bytes(&self) -> usize {
+        352 + 48 * self.open.len()
+    }
+
+    /// Expiries, ids and counts.
+    pub fn iter(&self) -> impl Iterator<Item = (Micros, u64, u64)> {
+        self.open.iter().map(|(&(expires, id), &count)| (expires, id, count))
+    }
+
     pub fn expires(&self) -> Option<Micros> {
         self.open.last_key_value().map(|((expires, _), _)| *expires)
     }

@@ -30,8 +30,26 @@ impl Ledger {
         self.entries().last().map(|newest| newest.expires)
     }
 
+    /// The memory that it takes in a box.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + if self.entries.spilled() { self.entries.capacity() * size_of::<Entry>() } else { 0 }
+    }
+
+    /// Halves a long ledger by joining neighbours. Counts then expire late, but never early.
+    pub fn coarsen(&mut self) {
+        if self.entries.spilled() {
+            let join = |pair: &[Entry]| Entry {
+                expires: pair[pair.len() - 1].expires,
+                count: pair.iter().map(|it| it.count).sum(),
+            };
+            *self = self.entries().chunks(2).map(join).collect();
+            self.entries.shrink_to_fit();
+        }
+    }
+
     /// Appends an entry that expires no sooner than the others.
-    pub fn push(&mut self, entry: Entry) {
+    fn push(&mut self, entry: Entry) {
         self.sum += entry.count;
         self.entries.push(entry);
     }
@@ -115,6 +133,15 @@ impl Ledger {
             ready = entry.expires.saturating_sub(early);
         }
         ready.saturating_sub(now)
+    }
+}
+
+impl FromIterator<Entry> for Ledger {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
+        let mut ledger = Self::default();
+        entries.into_iter().for_each(|entry| ledger.push(entry));
+        ledger
     }
 }
 

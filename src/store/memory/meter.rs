@@ -37,7 +37,7 @@ impl Meter {
     }
 
     pub fn used(&self, shape: &MeterShape) -> u64 {
-        self.level.div_ceil(shape.per.into()) as u64
+        divide_up(self.level, shape.per)
     }
 
     pub fn empty_in(&self) -> Micros {
@@ -88,6 +88,14 @@ fn time_to_drain(shape: &MeterShape, level: u128) -> Micros {
     match (level, shape.drain) {
         (0, _) => 0,
         (_, 0) => LONGEST_DRAIN,
-        _ => level.div_ceil(shape.drain.into()).min(LONGEST_DRAIN.into()) as Micros,
+        _ => divide_up(level, shape.drain).min(LONGEST_DRAIN),
+    }
+}
+
+/// Levels nearly always fit in 64 bits, where division is several times faster.
+fn divide_up(level: u128, by: u64) -> u64 {
+    match u64::try_from(level) {
+        Ok(level) => level.div_ceil(by),
+        Err(_) => level.div_ceil(by.into()).try_into().unwrap_or(u64::MAX),
     }
 }

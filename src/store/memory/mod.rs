@@ -1,40 +1,58 @@
 //! Counters in this process's memory.
+//!
+//! The shards are plain tables under locks, not a `DashMap`: a call locks several in order, and
+//! sweeping, eviction and snapshots each walk one, which that map allows only in unsafe code.
 
+mod budget;
 mod counter;
 mod leases;
 mod ledger;
 mod meter;
 mod shard;
 mod slot;
+mod snapshot;
+
+pub(crate) use snapshot::SavedCounter;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use self::shard::Shard;
-use super::{Action, Key, Op, Secret, refused};
+use self::{budget::Budget, shard::Shard, slot::Slot};
+use super::{Action, Key, Op, refused};
 use crate::time::Clock;
 
 /// Many shards keep each rehash and each sweep short.
 const SHARD_BITS: u32 = 10;
+pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
 
 pub(crate) struct MemoryStore {
     shards: Box<[Mutex<Shard>]>,
-    secret: Secret,
+    budget: Budget,
     clock: Arc<dyn Clock>,
 }
 
+/// What the counters in memory amount to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// How many are held.
+    pub counters: usize,
+    /// What they take.
+    pub bytes: usize,
+    /// How many were dropped while still in use, for want of memory.
+    pub evictions: u64,
+}
+
 impl MemoryStore {
-    pub const SHARDS: usize = 1 << SHARD_BITS;
-
-    pub fn new(clock: Arc<dyn Clock>) -> Self {
-        let shards = (0..Self::SHARDS).map(|_| Mutex::default()).collect();
-        Self { shards, secret: Secret::random(), clock }
-    }
-
-    pub fn secret(&self) -> &Secret {
-        &self.secret
+    pub fn new(max_bytes: usize, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            budget: Budget::new(max_bytes),
+            clock,
+        }
     }
 
     /// Judges and charges a call's operations as one step, and fills in their outcomes.
@@ -46,10 +64,16 @@ impl MemoryStore {
             [op] => {
                 let mut shard = self.shards[shard_of(op.key)].lock();
                 let now = self.clock.now();
-                shard.update(op.key, op.shape, now, |counter| {
-                    counter.judge(op, 0);
-                    counter.settle(op, 0, refused(std::slice::from_ref(op)));
-                });
+                let (mut counter, held) = shard.take(op.key, &op.shape, now);
+                counter.judge(op, 0);
+                counter.settle(op, 0, refused(std::slice::from_ref(op)));
+                shard.put(
+                    op.key,
+                    Slot::pack(counter.state, counter.worth),
+                    held,
+                    now,
+                    &self.budget,
+                );
             }
             _ => self.apply_many(ops),
         }
@@ -58,46 +82,62 @@ impl MemoryStore {
     fn apply_many(&self, ops: &mut [Op]) {
         // Sorting by key brings the operations on one counter together, and puts the locks in an
         // order that all calls share.
-        let mut order: SmallVec<[(Key, bool, usize); 8]> = ops
-            .iter()
-            .enumerate()
-            .map(|(i, op)| (op.key, op.action == Action::Charge, i))
-            .collect();
+        let mut order = SmallVec::<[(Key, bool, usize); 4]>::new();
+        for (index, op) in ops.iter().enumerate() {
+            order.push((op.key, op.action == Action::Charge, index));
+        }
         order.sort_unstable();
-        let by_shard = || order.chunk_by(|a, b| shard_of(a.0) == shard_of(b.0));
-        let mut shards: SmallVec<[MutexGuard<Shard>; 8]> =
-            by_shard().map(|run| self.shards[shard_of(run[0].0)].lock()).collect();
+        let mut shards = SmallVec::<[MutexGuard<Shard>; 4]>::new();
+        let mut groups = SmallVec::<[(usize, &[_]); 4]>::new();
+        for run in order.chunk_by(|a, b| shard_of(a.0) == shard_of(b.0)) {
+            run.chunk_by(|a, b| a.0 == b.0).for_each(|twins| groups.push((shards.len(), twins)));
+            shards.push(self.shards[shard_of(run[0].0)].lock());
+        }
         let now = self.clock.now();
 
-        let mut pass = |ops: &mut [Op], verdict: Option<bool>| {
-            for (shard, run) in shards.iter_mut().zip(by_shard()) {
-                for twins in run.chunk_by(|a, b| a.0 == b.0) {
-                    let mut ahead = 0u64;
-                    for &(key, _, index) in twins {
-                        let op = &mut ops[index];
-                        shard.update(key, op.shape, now, |counter| match verdict {
-                            None => counter.judge(op, ahead),
-                            Some(refused) => counter.settle(op, ahead, refused),
-                        });
-                        if op.charged(false, 0) {
-                            ahead = ahead.saturating_add(op.cost);
-                        }
-                    }
-                }
-            }
-        };
-        pass(ops, None);
+        let mut counters = SmallVec::<[_; 4]>::new();
+        for &(shard, twins) in &groups {
+            let (mut counter, held) = shards[shard].take(twins[0].0, &ops[twins[0].2].shape, now);
+            in_turn(ops, twins, |op, ahead| counter.judge(op, ahead));
+            counters.push((counter, held));
+        }
         let refused = refused(ops);
-        pass(ops, Some(refused));
+        for (&(shard, twins), (mut counter, held)) in groups.iter().zip(counters.drain(..)) {
+            in_turn(ops, twins, |op, ahead| counter.settle(op, ahead, refused));
+            shards[shard].put(
+                twins[0].0,
+                Slot::pack(counter.state, counter.worth),
+                held,
+                now,
+                &self.budget,
+            );
+        }
     }
 
     /// Drops the idle counters of one shard.
     pub fn sweep(&self, shard: usize) {
-        self.shards[shard % Self::SHARDS].lock().sweep(self.clock.now());
+        self.shards[shard % SHARDS].lock().sweep(self.clock.now(), &self.budget);
     }
 
-    pub fn len(&self) -> usize {
-        self.shards.iter().map(|shard| shard.lock().len()).sum()
+    pub fn usage(&self) -> MemoryUse {
+        let counters = self.shards.iter().map(|shard| shard.lock().len()).sum();
+        MemoryUse {
+            counters,
+            bytes: self.budget.used(),
+            evictions: self.budget.evictions.load(Relaxed),
+        }
+    }
+}
+
+/// Visits the operations on one counter, each with what those before it ask.
+fn in_turn(ops: &mut [Op], twins: &[(Key, bool, usize)], mut visit: impl FnMut(&mut Op, u64)) {
+    let mut ahead = 0u64;
+    for &(_, _, index) in twins {
+        let op = &mut ops[index];
+        visit(op, ahead);
+        if op.charged(false, || 0) {
+            ahead = ahead.saturating_add(op.cost);
+        }
     }
 }
 

@@ -157,7 +157,7 @@ fn idle_counters_are_dropped_and_busy_ones_kept() {
         rig.advance(2.0);
         assert!(rig.ask("user=busy").admitted && rig.ask("user=looking#0").admitted);
         (0..Engine::SWEEP_PARTS).for_each(|part| rig.engine.sweep(part));
-        assert_eq!(rig.engine.counter_count(), 1, "{algorithm}");
+        assert_eq!(rig.engine.memory_use().counters, 1, "{algorithm}");
     }
 }
 
@@ -168,5 +168,5 @@ fn new_keys_push_out_idle_ones_without_a_sweep() {
         assert!(rig.ask(&format!("user={user}")).admitted);
         rig.advance(0.01);
     }
-    assert!(rig.engine.counter_count() < 8 * Engine::SWEEP_PARTS);
+    assert!(rig.engine.memory_use().counters < 8 * Engine::SWEEP_PARTS);
 }

@@ -273,3 +273,25 @@ fn mistakes_in_controllers_are_named() {
         assert_contains(&Policy::parse(&policy).unwrap_err().to_string(), &[cause, "1 mistake"]);
     }
 }
+
+#[test]
+fn no_sample_or_lease_causes_a_panic_or_an_impossible_rate() {
+    let number = "(-?[0-9]{1,20}(\\.[0-9]{1,9})?(e-?[0-9]{1,3})?|NaN|inf|)";
+    let value = format!(
+        "({number}(ms|s|us|h|y)?|TEXT cpu_utilization={number}|JSON \\{{\"cpu_utilization\":{number}\\}}|\\PC{{0,80}})"
+    );
+    let entries = proptest::collection::vec(("latency|status|flags|orca", value.as_str()), 0..4);
+    for controller in [
+        LATENCY,
+        "signal: utilization, min_rate: 20, max_rate: 100",
+        "signal: error_rate, min_rate: 20, max_rate: 100",
+    ] {
+        let rig = Controlled::new(controller, ROOMY);
+        proptest::proptest!(crate::support::seeded(), |(entries in &entries)| {
+            rig.sample(&entries.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>());
+            assert!(entries.iter().all(|(_, value)| !rig.0.engine.release(value)));
+            rig.second([entries.len()]);
+            assert!((20.0..=100.0).contains(&rig.status().rate) && rig.status().reading.is_none_or(f64::is_finite));
+        });
+    }
+}

@@ -5,6 +5,7 @@ mod charging;
 mod controllers;
 mod leases;
 mod matching;
+mod memory;
 mod model;
 mod threads;
 

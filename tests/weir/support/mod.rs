@@ -1,9 +1,11 @@
 //! Ways to run the product: an engine on a fake clock, the binary, and Envoy in front of it.
 
 pub mod app;
+pub mod certificates;
 pub mod envoy;
 pub mod http;
 pub mod rig;
+pub mod traffic;
 pub mod weir;
 
 use std::net::TcpListener;
@@ -37,6 +39,12 @@ pub fn directory<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Tem
         std::fs::write(path, text).unwrap();
     }
     directory
+}
+
+/// Points `link` at `target` in one step, as the kubelet does.
+pub fn swap_link(target: &str, link: &Path) {
+    std::os::unix::fs::symlink(target, link.with_added_extension("tmp")).unwrap();
+    std::fs::rename(link.with_added_extension("tmp"), link).unwrap();
 }
 
 /// A policy of the domain `test` with one rule, for the key `user`.

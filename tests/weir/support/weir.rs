@@ -11,13 +11,15 @@ use weir::proto::rate_limit_response::Code;
 use weir::proto::rate_limit_service_client::RateLimitServiceClient;
 use weir::proto::{RateLimitDescriptor, RateLimitRequest, RateLimitResponse};
 
-use super::{Process, directory};
+use super::{Process, directory, eventually, http};
 
 /// The binary, serving on free loopback ports.
 pub struct Weir {
     pub process: Process,
     pub grpc: String,
     pub http: String,
+    pub admin: String,
+    pub ratelimit_metrics: Option<String>,
     log: Arc<Mutex<String>>,
     _files: Option<TempDir>,
 }
@@ -58,16 +60,35 @@ impl Weir {
 
     /// Starts the server, or returns what it printed before it failed.
     pub fn start(policy: &Path, variables: &[(&str, &str)]) -> Result<Self, String> {
-        let mut command = command();
-        command.arg("serve").arg(policy);
-        command.envs([
-            ("WEIR_GRPC", "127.0.0.1:0"),
-            ("WEIR_HTTP", "127.0.0.1:0"),
-            ("LOG_FORMAT", "json"),
-        ]);
-        let mut process = Process(
-            command.envs(variables.iter().copied()).stderr(Stdio::piped()).spawn().unwrap(),
-        );
+        Self::start_under("true", policy, variables)
+    }
+
+    /// Starts the server after a shell command, such as `ulimit`.
+    pub fn start_under(
+        setup: &str,
+        policy: &Path,
+        variables: &[(&str, &str)],
+    ) -> Result<Self, String> {
+        let mut command = Command::new("/bin/sh");
+        command
+            .args([
+                "-c",
+                &format!("{setup} && exec \"$@\""),
+                "sh",
+                env!("CARGO_BIN_EXE_weir"),
+                "serve",
+            ])
+            .arg(policy)
+            .env_clear();
+        command
+            .envs(["WEIR_GRPC", "WEIR_HTTP", "WEIR_ADMIN"].map(|name| (name, "127.0.0.1:0")))
+            .env("WEIR_DRAIN", "0s");
+        Self::spawn(command.envs(variables.iter().copied()))
+    }
+
+    pub fn spawn(command: &mut Command) -> Result<Self, String> {
+        let mut process =
+            Process(command.env("LOG_FORMAT", "json").stderr(Stdio::piped()).spawn().unwrap());
         let mut lines =
             BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
         let mut log = String::new();
@@ -85,7 +106,15 @@ impl Weir {
             lines.for_each(|line| *rest.lock().unwrap() += &format!("{line}\n"))
         });
         let address = |name: &str| serving[name].as_str().unwrap().to_owned();
-        Ok(Self { process, grpc: address("grpc"), http: address("http"), log, _files: None })
+        Ok(Self {
+            process,
+            grpc: address("grpc"),
+            http: address("http"),
+            admin: address("admin"),
+            ratelimit_metrics: serving["metrics"].as_str().map(Into::into),
+            log,
+            _files: None,
+        })
     }
 
     pub fn log(&self) -> String {
@@ -108,6 +137,19 @@ impl Weir {
 
     pub async fn admits(&self, descriptors: &str) -> bool {
         self.ask(descriptors).await.overall_code() == Code::Ok
+    }
+
+    pub async fn status(&self) -> Value {
+        http::get(&self.admin, "/v1/status", &[]).await.json()
+    }
+
+    pub async fn metrics(&self) -> String {
+        http::get(&self.http, "/metrics", &[]).await.body
+    }
+
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        eventually("it exits", async || self.process.0.try_wait().unwrap().is_some()).await;
+        self.process.0.wait().unwrap().code()
     }
 
     pub fn signal(&self, name: &str) {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -14,8 +14,14 @@ const WEIR: &str = env!("CARGO_BIN_EXE_weir");
 const SERVER_CORE: &str = "0";
 const LOAD_CORE: &str = "1";
 
-pub struct Contender {
-    pub name: String,
+/// How to start a server. In `arguments`, `{port}` and `{policy}` are filled in.
+pub struct Server {
+    program: PathBuf,
+    arguments: String,
+    policy: String,
+}
+
+pub struct Running {
     port: u16,
     process: Child,
     _policy: NamedTempFile,
@@ -29,81 +35,77 @@ pub struct Figures {
     pub p99_us: f64,
 }
 
-impl Contender {
-    pub fn weir(algorithm: &str) -> Result<Self> {
-        let limit = format!("{{algorithm: {algorithm}, limit: 1000000, window: 1h}}");
-        let policy = format!(
-            "domain: bench\ndescriptors: [{{key: route, value: r0, descriptors: [{{key: user, rate_limit: {limit}}}]}}]"
-        );
-        Self::start(
-            &format!("Weir, {algorithm}"),
-            WEIR,
-            &policy,
-            "serve {policy} --grpc 127.0.0.1:{port} --http 127.0.0.1:0",
-        )
+impl Server {
+    pub fn weir(policy: String) -> Self {
+        Self {
+            program: WEIR.into(),
+            arguments:
+                "serve {policy} --grpc 127.0.0.1:{port} --http 127.0.0.1:0 --admin 127.0.0.1:0"
+                    .into(),
+            policy,
+        }
     }
 
-    pub fn limitador(binary: &Path) -> Result<Self> {
+    pub fn limitador(binary: &Path) -> Self {
         let limits = r#"[{namespace: bench, max_value: 1000000, seconds: 3600,
             conditions: ["descriptors[0].route == 'r0'"], variables: ["descriptors[0].user"]}]"#;
-        Self::start(
-            "Limitador",
-            binary,
-            limits,
-            "-b 127.0.0.1 -p {port} -B 127.0.0.1 -P 0 {policy} memory",
-        )
+        let arguments = "-b 127.0.0.1 -p {port} -B 127.0.0.1 -P 0 {policy} memory".into();
+        Self { program: binary.into(), arguments, policy: limits.into() }
     }
 
-    pub fn stock_tonic() -> Result<Self> {
-        Self::start("stock tonic", std::env::current_exe()?, "", "--stock-tonic {port}")
+    pub fn stock_tonic() -> Self {
+        let program = std::env::current_exe().unwrap_or_default();
+        Self { program, arguments: "--stock-tonic {port}".into(), policy: String::new() }
     }
+}
 
-    fn start(
-        name: &str,
-        program: impl AsRef<OsStr>,
-        policy: &str,
-        arguments: &str,
-    ) -> Result<Self> {
+impl Running {
+    pub fn start(server: &Server) -> Result<Self> {
         let file = NamedTempFile::new()?;
-        std::fs::write(&file, policy)?;
+        std::fs::write(&file, &server.policy)?;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let fill = |argument: &str| {
             argument
                 .replace("{port}", &port.to_string())
                 .replace("{policy}", &file.path().to_string_lossy())
         };
-        let process = pinned(SERVER_CORE, program)
-            .args(arguments.split(' ').map(fill))
+        let mut command = pinned(SERVER_CORE, &server.program);
+        let process = command
+            .args(server.arguments.split(' ').map(fill))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        let contender = Self { name: name.into(), port, process, _policy: file };
+        let running = Self { port, process, _policy: file };
         let listens = |_| {
             std::thread::sleep(Duration::from_millis(50));
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         };
-        ensure!((0..200).any(listens), "{name} did not start");
-        contender.measure("3s")?;
-        Ok(contender)
+        ensure!((0..200).any(listens), "this did not start: {command:?}");
+        Ok(running)
     }
 
-    pub fn measure(&self, duration: &str) -> Result<Figures> {
+    pub fn measure(&self, load: &str, duration: &str) -> Result<Figures> {
         let (address, pid) = (format!("127.0.0.1:{}", self.port), self.process.id().to_string());
         let output = pinned(LOAD_CORE, WEIR)
-            .args(["bench", "bench", "route=r0,user=u{key}", "--json"])
-            .args(["--grpc", &address, "--pid", &pid, "--duration", duration])
+            .args([
+                "bench",
+                "bench",
+                "--json",
+                "--grpc",
+                &address,
+                "--pid",
+                &pid,
+                "--duration",
+                duration,
+            ])
+            .args(load.split(' '))
             .output()?;
-        ensure!(
-            output.status.success(),
-            "{}: {}",
-            self.name,
-            String::from_utf8_lossy(&output.stderr)
-        );
+        ensure!(output.status.success(), "{load}: {}", String::from_utf8_lossy(&output.stderr));
         Ok(serde_json::from_slice(&output.stdout)?)
     }
 }
 
-impl Drop for Contender {
+impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();

@@ -1,52 +1,14 @@
-//! Groups of flags, each of which configures one component.
+//! How calls are decided and answered.
 
-use std::time::Duration;
-
-use anyhow::anyhow;
 use clap::Args;
-use prost::Message;
-use tracing::level_filters::LevelFilter;
 
-use super::values;
-use super::variables::{DECISIONS, LOGS, POLICY, REPLIES, Switch};
-use crate::client::Connection;
-use crate::server::{Address, HeaderNames, ReplyOptions};
-use crate::telemetry::{self, LogFormat};
+use crate::cli::variables::{DECISIONS, POLICY, REPLIES, Switch};
+use crate::server::{HeaderNames, ReplyOptions};
 use crate::{RefusedCalls, Settings, policy};
 
 #[derive(Args)]
-pub(super) struct ServerFlags {
-    /// The server: HOST:PORT or unix:PATH
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
-    pub grpc: Address,
-    /// How long to wait for an answer
-    #[arg(long, default_value = "5s", value_parser = values::duration)]
-    pub timeout: Duration,
-}
-
-impl ServerFlags {
-    pub fn call<R: Message + Default>(
-        &self,
-        method: &str,
-        request: &impl Message,
-    ) -> anyhow::Result<R> {
-        let call = async {
-            Connection::open(&self.grpc, self.timeout)
-                .await?
-                .call(&Connection::method(method)?, request)
-                .await
-        };
-        super::block_on(async {
-            tokio::time::timeout(self.timeout, call)
-                .await
-                .map_err(|_| anyhow!("{} did not answer in time", self.grpc))?
-        })
-    }
-}
-
-#[derive(Args)]
 #[command(next_help_heading = POLICY)]
-pub(super) struct PolicyFlags {
+pub(in crate::cli) struct PolicyFlags {
     /// Join documents that name the same domain
     #[arg(long, switch(), default_value = "false")]
     merge_domain_config: bool,
@@ -70,7 +32,7 @@ impl PolicyFlags {
 
 #[derive(Args)]
 #[command(next_help_heading = DECISIONS)]
-pub(super) struct DecisionFlags {
+pub(in crate::cli) struct DecisionFlags {
     /// Count and report as usual, but admit every call
     #[arg(long, switch(), default_value = "false")]
     shadow_mode: bool,
@@ -89,13 +51,18 @@ impl DecisionFlags {
             Some(true) => RefusedCalls::ChargeBillsIfOver,
             Some(false) => RefusedCalls::ChargeAll,
         };
-        Settings { shadow_mode: self.shadow_mode, quota_mode: self.quota_mode, refused_calls }
+        Settings {
+            shadow_mode: self.shadow_mode,
+            quota_mode: self.quota_mode,
+            refused_calls,
+            ..Settings::default()
+        }
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = REPLIES)]
-pub(super) struct ReplyFlags {
+pub(in crate::cli) struct ReplyFlags {
     /// Echo the request and the rules' metadata as dynamic metadata
     #[arg(long, switch(), default_value = "false")]
     response_dynamic_metadata: bool,
@@ -149,29 +116,4 @@ impl ReplyFlags {
 
 fn header_name(name: &str) -> Result<String, http::header::InvalidHeaderName> {
     name.parse::<http::HeaderName>().map(|_| name.into())
-}
-
-#[derive(Args)]
-#[command(next_help_heading = LOGS)]
-pub(super) struct LogFlags {
-    /// error, warn, info or debug; debug logs a sample of the calls
-    #[arg(long, default_value = "info", value_parser = log_level)]
-    log_level: LevelFilter,
-    /// How log lines are written
-    #[arg(long, default_value = "text", ignore_case = true)]
-    log_format: LogFormat,
-}
-
-impl LogFlags {
-    pub fn start(&self) {
-        telemetry::start_logging(self.log_level, self.log_format);
-    }
-}
-
-fn log_level(name: &str) -> Result<LevelFilter, &'static str> {
-    match name.to_ascii_lowercase().as_str() {
-        "warning" => Ok(LevelFilter::WARN),
-        "fatal" | "panic" => Ok(LevelFilter::ERROR),
-        other => other.parse().or(Err("write error, warn, info or debug")),
-    }
 }

@@ -1,0 +1,11 @@
+//! Groups of flags, each of which configures one component.
+
+mod client;
+mod engine;
+mod server;
+mod telemetry;
+
+pub(super) use client::{AdminFlags, CallArgs, ServerFlags};
+pub(super) use engine::{DecisionFlags, PolicyFlags, ReplyFlags};
+pub(super) use server::{TlsFlags, TokenFlags};
+pub(super) use telemetry::{LogFlags, MetricsFlags, TraceFlags};

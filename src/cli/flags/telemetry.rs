@@ -1,0 +1,98 @@
+//! Logs, metrics and traces.
+
+use clap::Args;
+use tracing::level_filters::LevelFilter;
+
+use crate::cli::values;
+use crate::cli::variables::{Switch, TELEMETRY};
+use crate::server::Address;
+use crate::telemetry::{self, LogFormat, TraceConfig, TraceProtocol};
+
+#[derive(Args)]
+#[command(next_help_heading = TELEMETRY)]
+pub(in crate::cli) struct LogFlags {
+    /// error, warn, info or debug; debug logs a sample of the calls
+    #[arg(long, default_value = "info", value_parser = log_level)]
+    log_level: LevelFilter,
+    /// How log lines are written
+    #[arg(long, default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
+}
+
+impl LogFlags {
+    pub fn start(&self) -> impl Sized + use<> {
+        telemetry::start_logging(self.log_level, self.log_format)
+    }
+}
+
+fn log_level(name: &str) -> Result<LevelFilter, &'static str> {
+    match name.to_ascii_lowercase().as_str() {
+        "warning" => Ok(LevelFilter::WARN),
+        "fatal" | "panic" => Ok(LevelFilter::ERROR),
+        other => other.parse().or(Err("write error, warn, info or debug")),
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = TELEMETRY)]
+pub(in crate::cli) struct MetricsFlags {
+    /// Also serve envoyproxy/ratelimit's Prometheus metrics, on a listener of their own
+    #[arg(long, switch(), default_value = "false")]
+    use_prometheus: bool,
+    /// That listener; :PORT means every interface
+    #[arg(long, default_value = "127.0.0.1:9090", value_parser = values::listen_address)]
+    prometheus_addr: Address,
+    /// Their path
+    #[arg(long, default_value = "/metrics")]
+    prometheus_path: String,
+    /// The part of a limit from which they count hits as near it
+    #[arg(long, default_value = "0.8", value_parser = values::fraction)]
+    pub near_limit_ratio: f64,
+}
+
+impl MetricsFlags {
+    pub fn listener(&self) -> Option<(Address, String)> {
+        self.use_prometheus.then(|| (self.prometheus_addr.clone(), self.prometheus_path.clone()))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = TELEMETRY)]
+pub(in crate::cli) struct TraceFlags {
+    /// Send a span for each call by OTLP, to OTEL_EXPORTER_OTLP_ENDPOINT
+    #[arg(long, switch(), default_value = "false")]
+    tracing_enabled: bool,
+    /// How spans are sent
+    #[arg(long, default_value = "http", ignore_case = true)]
+    tracing_exporter_protocol: TraceProtocol,
+    /// The part of the calls outside any trace that start one
+    #[arg(long, default_value = "1", value_parser = values::fraction)]
+    tracing_sampling_rate: f64,
+    /// The spans' service.name
+    #[arg(long, default_value = "weir")]
+    tracing_service_name: String,
+    /// Their service.namespace
+    #[arg(long)]
+    tracing_service_namespace: Option<String>,
+    /// Their service.instance.id
+    #[arg(long)]
+    tracing_service_instance_id: Option<String>,
+}
+
+impl TraceFlags {
+    pub fn config(self) -> Option<TraceConfig> {
+        let resource = [
+            ("service.name", Some(self.tracing_service_name)),
+            ("service.namespace", self.tracing_service_namespace),
+            ("service.instance.id", self.tracing_service_instance_id),
+        ];
+        self.tracing_enabled.then(|| TraceConfig {
+            protocol: self.tracing_exporter_protocol,
+            sampling_rate: self.tracing_sampling_rate,
+            resource: resource
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect(),
+        })
+    }
+}

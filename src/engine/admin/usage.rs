@@ -1,0 +1,130 @@
+//! Reads and clears counters.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::plan::{self, Plan, Purpose};
+use crate::engine::{Call, Engine, InvalidCall};
+use crate::store::{self, Action, Expiry, Key, LedgerShape, Op, Shape, Vote, WhenRefused};
+use crate::text::{Escaped, Period};
+use crate::time::SECOND;
+
+/// Where a call's descriptors stand. Nothing was charged for it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    /// The call would pass now.
+    pub admitted: bool,
+    pub descriptors: Vec<DescriptorUsage>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct DescriptorUsage {
+    /// As `k=v,k=v`.
+    pub descriptor: String,
+    /// The rule that it reaches.
+    pub rule: Option<String>,
+    pub unlimited: bool,
+    pub shadow_mode: bool,
+    pub quota_mode: bool,
+    pub limits: Vec<LimitUsage>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct LimitUsage {
+    pub name: Option<String>,
+    pub algorithm: String,
+    pub limit: u64,
+    /// An override gives `limit`.
+    pub overridden: bool,
+    pub window: Option<String>,
+    pub used: u64,
+    pub remaining: u64,
+    pub reset_seconds: u64,
+    /// The call's cost would not fit.
+    pub over: bool,
+}
+
+impl LimitUsage {
+    /// Such as `burst, 5 per 1s, sliding_log`.
+    pub fn title(&self) -> String {
+        let name = self.name.as_ref().map_or(String::new(), |name| format!("{name}, "));
+        let window =
+            self.window.as_ref().map_or("at once".into(), |window| format!("per {window}"));
+        format!(
+            "{name}{} {window}{}, {}",
+            self.limit,
+            if self.overridden { " by override" } else { "" },
+            self.algorithm
+        )
+    }
+}
+
+impl Engine {
+    pub(crate) async fn usage(&self, call: &Call<'_>) -> Result<Usage, InvalidCall> {
+        self.inspect(call, Action::Charge).await
+    }
+
+    /// Clears the counters of a call's descriptors.
+    pub(crate) async fn reset(&self, call: &Call<'_>) -> Result<Usage, InvalidCall> {
+        self.inspect(call, Action::Clear).await
+    }
+
+    async fn inspect(&self, call: &Call<'_>, action: Action) -> Result<Usage, InvalidCall> {
+        call.check()?;
+        let regime = self.regime.load_full();
+        let requested = plan::requested_limits(call, &regime.policy);
+        let mut plan = Plan::default();
+        self.plan(&mut plan, call, &regime, &requested);
+        for (op, purpose) in plan.ops.iter_mut().zip(&plan.purposes) {
+            op.when_refused = WhenRefused::Free;
+            (op.action, op.cost) = match (purpose, op.action) {
+                // A controller's total belongs to all keys.
+                (Purpose::Total { .. }, _) => (Action::Charge, op.cost),
+                (_, Action::Refund) => (action, 0),
+                _ => (action, op.cost),
+            };
+        }
+        // With one operation that always refuses, the rest are judged and never charged.
+        let never = Shape::Ledger(LedgerShape { capacity: 0, expiry: Expiry::After(0), fade: 0 });
+        plan.ops.push(Op {
+            vote: Vote::Refuse,
+            descriptor: u16::MAX,
+            ..Op::new(Key::default(), never, Action::Charge, 1)
+        });
+        self.memory.apply(&mut plan.ops);
+        plan.ops.pop();
+        if action == Action::Clear {
+            plan.ops.iter().for_each(|op| self.lines.wake(op.key));
+        }
+
+        let mut descriptors: Vec<_> = (call.descriptors.iter().zip(&plan.matches))
+            .map(|(descriptor, matched)| DescriptorUsage {
+                descriptor: descriptor
+                    .entries
+                    .iter()
+                    .map(|it| format!("{}={}", Escaped(it.key), Escaped(it.value)))
+                    .collect::<Vec<_>>()
+                    .join(","),
+                rule: matched.rule.map(|rule| rule.path.to_string()),
+                unlimited: matched.rule.is_some_and(|rule| rule.unlimited),
+                shadow_mode: self.settings.shadow_mode || matched.shadowed(),
+                quota_mode: matched.in_quota(&self.settings),
+                limits: Vec::new(),
+            })
+            .collect();
+        for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
+            let Purpose::Limit { limit, size } = *purpose else { continue };
+            descriptors[usize::from(op.descriptor)].limits.push(LimitUsage {
+                name: limit.name.as_deref().map(Into::into),
+                algorithm: limit.algorithm.name().into(),
+                limit: size,
+                overridden: size != limit.size,
+                window: (limit.window > 0).then(|| Period(limit.window).to_string()),
+                used: op.outcome.used,
+                remaining: op.shape.capacity().saturating_sub(op.outcome.used),
+                reset_seconds: op.outcome.reset_in.div_ceil(SECOND),
+                over: op.outcome.over,
+            });
+        }
+        Ok(Usage { admitted: !store::refused(&plan.ops), descriptors })
+    }
+}

@@ -1,0 +1,63 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::store::{Identity, Key, Secret};
+
+/// Where a rule stands in its domain: its name in metrics and messages.
+#[derive(Debug)]
+pub(crate) struct RulePath {
+    pub parent: Option<Arc<RulePath>>,
+    pub key: Box<str>,
+    /// The value, pattern or first range; empty for any value.
+    pub value: Box<str>,
+    /// The values that it matches share one counter.
+    pub shared: bool,
+    /// Statistics show the request's value at this level.
+    pub value_to_metric: bool,
+    /// It is so at this level or one above.
+    pub shows_values: bool,
+    /// The same for the same path in any policy.
+    pub id: Key,
+}
+
+impl RulePath {
+    pub fn new(
+        domain: &str,
+        parent: Option<&Arc<Self>>,
+        key: &str,
+        value: &str,
+        shared: bool,
+        value_to_metric: bool,
+    ) -> Self {
+        let mut identity = Identity::default();
+        identity.push(&parent.map_or(Key::default(), |parent| parent.id).to_bytes());
+        [domain, key, value].iter().for_each(|part| identity.push(part.as_bytes()));
+        Self {
+            parent: parent.cloned(),
+            key: key.into(),
+            value: value.into(),
+            shared,
+            value_to_metric,
+            shows_values: value_to_metric || parent.is_some_and(|parent| parent.shows_values),
+            id: identity.hash(&Secret::NONE),
+        }
+    }
+
+    /// From the top down.
+    pub fn levels(&self) -> Vec<&Self> {
+        let mut levels: Vec<_> =
+            std::iter::successors(Some(self), |level| level.parent.as_deref()).collect();
+        levels.reverse();
+        levels
+    }
+}
+
+/// As `route=api > user`.
+impl fmt::Display for RulePath {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(parent) = &self.parent {
+            write!(f, "{parent} > ")?;
+        }
+        write!(f, "{}{}{}", self.key, if self.value.is_empty() { "" } else { "=" }, self.value)
+    }
+}

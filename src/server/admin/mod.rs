@@ -1,0 +1,126 @@
+//! The admin listener.
+
+mod access;
+mod status;
+
+pub(crate) use access::Access;
+
+use std::sync::Arc;
+
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::http::exchange::{
+    Failure, HttpRequest, HttpResponse, json, metrics, read_body, read_json,
+};
+use super::{net::Connection, service::Service, wire::Request};
+use crate::Call;
+use crate::engine::admin::{BadOverride, Override, OverrideTarget, TextEntry};
+use crate::telemetry;
+use crate::time::{MAX_WINDOW, micros, parse_duration};
+
+/// The body of `PUT /v1/overrides`, and without `limit` of `DELETE`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewOverride {
+    pub domain: String,
+    pub entries: Vec<TextEntry>,
+    pub name: Option<String>,
+    pub limit: Option<u64>,
+    pub expires_in: Option<String>,
+    pub expires_at: Option<Timestamp>,
+}
+
+pub(super) async fn serve(Connection { io, .. }: Connection, service: Arc<Service>) {
+    super::http::converse(io, &service, |request| route(request, &service)).await;
+}
+
+pub(super) async fn serve_ratelimit_metrics(
+    Connection { io, .. }: Connection,
+    service: Arc<Service>,
+) {
+    let path = service.config.ratelimit_metrics.as_ref().map(|(_, path)| path.as_str());
+    let route = |request: HttpRequest| {
+        std::future::ready(match path {
+            Some(path) if request.uri().path() == path => {
+                Ok(metrics(telemetry::ratelimit::prometheus(&service.engine, &service.meters)))
+            }
+            _ => Err(Failure::not_found()),
+        })
+    };
+    super::http::converse(io, &service, route).await;
+}
+
+async fn route(request: HttpRequest, service: &Service) -> Result<HttpResponse, Failure> {
+    service.config.access.guard(&request)?;
+    let (engine, path) = (&service.engine, request.uri().path().to_owned());
+    match (request.method().clone(), path.as_str()) {
+        (Method::GET, "/v1/status") => Ok(json(&status::of(service))),
+        (Method::GET, "/v1/overrides") => Ok(json(&json!({"overrides": engine.list_overrides()}))),
+        (Method::PUT, "/v1/overrides") => {
+            let new = read_json::<NewOverride>(request).await?.into_override(engine.now())?;
+            engine.set_override(new.clone()).await?;
+            tracing::info!(domain = new.target.domain, limit = new.limit, "set an override");
+            Ok(json(&new))
+        }
+        (Method::DELETE, "/v1/overrides") => {
+            let NewOverride { domain, entries, name, .. } = read_json(request).await?;
+            Ok(json(
+                &json!({"removed": engine.remove_override(&OverrideTarget { domain, entries, name }).await?}),
+            ))
+        }
+        (Method::POST, "/v1/usage" | "/v1/reset" | "/v1/explain") => {
+            inspect(&path, &Request::from_json(&read_body(request).await?)?, service).await
+        }
+        (_, "/v1/status" | "/v1/overrides" | "/v1/usage" | "/v1/reset" | "/v1/explain") => {
+            Err(Failure::wrong_method())
+        }
+        _ => Err(Failure::not_found()),
+    }
+}
+
+async fn inspect(
+    path: &str,
+    request: &Request,
+    service: &Service,
+) -> Result<HttpResponse, Failure> {
+    let mut call = Call::new("");
+    request.describe(&mut call, None)?;
+    Ok(match path {
+        "/v1/usage" => json(&service.engine.usage(&call).await?),
+        "/v1/reset" => json(&service.engine.reset(&call).await?),
+        _ => json(&service.engine.explain(&call).await?),
+    })
+}
+
+impl NewOverride {
+    fn into_override(self, now: u64) -> Result<Override, Failure> {
+        let Self { domain, entries, name, limit, expires_in, expires_at } = self;
+        let bad = |reason| Failure::new(StatusCode::BAD_REQUEST, reason);
+        let after = |text: String| {
+            let lifetime =
+                parse_duration(&text).map(micros).filter(|it| (1..=MAX_WINDOW).contains(it))?;
+            Timestamp::from_microsecond((now + lifetime) as i64).ok()
+        };
+        let expires_at = match (expires_in, expires_at) {
+            (Some(_), Some(_)) => return Err(bad("give expires_in or expires_at, not both")),
+            (Some(text), None) => Some(
+                after(text)
+                    .ok_or_else(|| bad("expires_in must be a duration such as 90s, 1h or 30d"))?,
+            ),
+            (None, at) => at,
+        };
+        let limit = limit.ok_or_else(|| bad("an override needs a limit"))?;
+        Some(Override { target: OverrideTarget { domain, entries, name }, limit, expires_at })
+            .filter(|new| new.is_live(now))
+            .ok_or_else(|| bad("expires_at has passed"))
+    }
+}
+
+impl From<BadOverride> for Failure {
+    fn from(error: BadOverride) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, error)
+    }
+}

@@ -1,0 +1,57 @@
+//! What the server does besides answering.
+
+mod reload;
+mod state_file;
+mod watch;
+
+pub(super) use reload::PolicyFiles;
+pub(super) use state_file::StateFile;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::watch::Watch;
+use super::{net::Tls, service::Service};
+use crate::{Engine, policy};
+
+/// How long an idle counter can stay in memory.
+const SWEEP_PERIOD: Duration = Duration::from_secs(8);
+
+pub(super) async fn sweep(service: Arc<Service>) {
+    const STEPS: usize = 8;
+    for step in (0..STEPS).cycle() {
+        tokio::time::sleep(SWEEP_PERIOD / STEPS as u32).await;
+        for part in (step..Engine::SWEEP_PARTS).step_by(STEPS) {
+            let started = std::time::Instant::now();
+            service.engine.sweep(part);
+            // Where cores are few, a run of large parts would keep calls waiting.
+            if started.elapsed() > Duration::from_micros(20) {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        }
+    }
+}
+
+pub(super) async fn control(service: Arc<Service>) {
+    loop {
+        tokio::time::sleep(service.engine.tick()).await;
+    }
+}
+
+pub(super) async fn follow_certificates(tls: Arc<Tls>, service: Arc<Service>) {
+    // Starting from nothing catches a change between the first reading and now.
+    let mut watch = Watch::unseen(tls.settings.files(), policy::Options::default());
+    for first in std::iter::once(true).chain(std::iter::repeat(false)) {
+        watch.changed().await;
+        let reloaded = tls.reload();
+        service
+            .meters
+            .certificate_loads
+            .record(reloaded.as_ref().map_err(|error| format!("{error:#}")).err());
+        match reloaded {
+            Ok(()) if first => {}
+            Ok(()) => tracing::info!("reloaded the certificates"),
+            Err(error) => tracing::error!("keeping the old certificates: {error:#}"),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Counts of decisions. Every kind of metric is drawn from these.
+
+mod refused_keys;
+mod series;
+
+pub(crate) use series::{Count, Kind, Series, Totals};
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use hashbrown::HashSet;
+
+use self::refused_keys::RefusedKeys;
+use crate::policy::{Domain, Policy, Rule};
+use crate::store::{Identity, Key, Secret};
+use crate::text::Escaped;
+use crate::{Descriptor, Entry};
+
+/// The most series for rules, and the most that are named by what callers send.
+const MAX_RULE_SERIES: usize = 10_000;
+const MAX_VALUE_SERIES: usize = 2_000;
+/// A caller's text is cut to this in a label.
+const MAX_LABEL_BYTES: usize = 100;
+
+pub(crate) struct Stats {
+    by_rule: DashMap<Key, Arc<Series>>,
+    by_value: DashMap<Key, Arc<Series>>,
+    /// For the rules beyond the cap.
+    others: Arc<Series>,
+    unknown_domain: Arc<Series>,
+    pub refused_keys: RefusedKeys,
+    /// The part of a limit from which hits count as near it.
+    pub near_limit_ratio: f32,
+    /// Calls that only `SHADOW_MODE` let pass.
+    pub rescued_calls: std::sync::atomic::AtomicU64,
+}
+
+impl Stats {
+    pub fn new(near_limit_ratio: f32) -> Self {
+        Self {
+            by_rule: DashMap::new(),
+            by_value: DashMap::new(),
+            others: Series::new(Kind::Rule, "", "(other rules)".into(), Vec::new()),
+            unknown_domain: Series::new(Kind::UnknownDomain, "", String::new(), Vec::new()),
+            refused_keys: RefusedKeys::default(),
+            near_limit_ratio,
+            rescued_calls: 0.into(),
+        }
+    }
+
+    /// Runs `count` on the series of a descriptor that reached `rule` in `domain`.
+    #[inline]
+    pub fn record(
+        &self,
+        domain: Option<&Domain>,
+        rule: Option<&Rule>,
+        descriptor: &Descriptor,
+        count: impl FnOnce(&Series),
+    ) {
+        let Some(domain) = domain else { return count(&self.unknown_domain) };
+        let by_value = descriptor.limit.is_some()
+            || rule.is_some_and(|rule| rule.detailed_metric || rule.path.shows_values);
+        if let Some(series) =
+            by_value.then(|| self.value_series(domain, rule, &descriptor.entries)).flatten()
+        {
+            return count(&series);
+        }
+        count(match rule {
+            Some(rule) => rule.series.get_or_init(|| {
+                let labels = || {
+                    rule.path
+                        .levels()
+                        .into_iter()
+                        .map(|it| label(it.key.as_bytes(), it.value.as_bytes()))
+                        .collect()
+                };
+                self.register(rule.path.id, || {
+                    Series::new(Kind::Rule, &domain.name, rule.path.to_string(), labels())
+                })
+            }),
+            None if descriptor.limit.is_some() => &self.others,
+            None => domain.unmatched.get_or_init(|| {
+                self.register(domain.id, || {
+                    Series::new(Kind::Unmatched, &domain.name, String::new(), Vec::new())
+                })
+            }),
+        });
+    }
+
+    pub fn all(&self) -> Vec<Arc<Series>> {
+        let registered =
+            self.by_rule.iter().chain(self.by_value.iter()).map(|series| series.clone());
+        let mut all: Vec<_> =
+            registered.chain([self.others.clone(), self.unknown_domain.clone()]).collect();
+        all.sort_by(|a, b| (&a.domain, &a.rule, &a.labels).cmp(&(&b.domain, &b.rule, &b.labels)));
+        all
+    }
+
+    /// The totals of each rule that was reached, whatever values its series show.
+    pub fn by_rule(&self) -> Vec<(Arc<Series>, Totals)> {
+        let mut all: Vec<_> =
+            self.all().into_iter().map(|series| (series.clone(), series.totals())).collect();
+        all.dedup_by(|(series, totals), (kept, sum)| {
+            let same = (&series.domain, &series.rule) == (&kept.domain, &kept.rule);
+            *sum = if same { sum.plus(*totals) } else { *sum };
+            same
+        });
+        all.retain(|(series, totals)| {
+            !Arc::ptr_eq(series, &self.others)
+                || totals[Count::CallsOk] + totals[Count::CallsOver] > 0
+        });
+        all
+    }
+
+    /// Forgets the rules that are gone, so that a policy that keeps changing never fills the cap.
+    pub fn follow(&self, policy: &Policy) {
+        let mut present = HashSet::new();
+        for domain in policy.domains() {
+            present.insert(domain.id);
+            domain.rules.visit(&mut |rule| _ = present.insert(rule.path.id));
+        }
+        self.by_rule.retain(|id, _| present.contains(id));
+    }
+
+    fn register(&self, id: Key, new: impl FnOnce() -> Arc<Series>) -> Arc<Series> {
+        registered(&self.by_rule, MAX_RULE_SERIES, id, new).unwrap_or_else(|| self.others.clone())
+    }
+
+    /// For `detailed_metric`, `value_to_metric` and limits in the request, while there is room.
+    #[cold]
+    fn value_series(
+        &self,
+        domain: &Domain,
+        rule: Option<&Rule>,
+        entries: &[Entry],
+    ) -> Option<Arc<Series>> {
+        let levels = rule.map(|rule| rule.path.levels()).unwrap_or_default();
+        let detailed = rule.is_none_or(|rule| rule.detailed_metric);
+        let shown = entries.iter().enumerate().map(|(depth, entry)| match levels.get(depth) {
+            Some(level) if level.shared || !(detailed || level.value_to_metric) => {
+                (level.key.as_bytes(), level.value.as_bytes())
+            }
+            _ => (entry.key, entry.value),
+        });
+        let mut identity = Identity::default();
+        identity.push(domain.name.as_bytes());
+        shown.clone().for_each(|(key, value)| {
+            [key, value].into_iter().for_each(|part| identity.push(clip(part)))
+        });
+        registered(&self.by_value, MAX_VALUE_SERIES, identity.hash(&Secret::NONE), || {
+            let name = rule.map_or("(limit in the request)".into(), |rule| rule.path.to_string());
+            Series::new(
+                Kind::Rule,
+                &domain.name,
+                name,
+                shown.take(8).map(|(key, value)| label(key, value)).collect(),
+            )
+        })
+    }
+}
+
+fn registered(
+    all: &DashMap<Key, Arc<Series>>,
+    most: usize,
+    id: Key,
+    new: impl FnOnce() -> Arc<Series>,
+) -> Option<Arc<Series>> {
+    let known = all.get(&id).map(|series| series.clone());
+    known.or_else(|| (all.len() < most).then(|| all.entry(id).or_insert_with(new).clone()))
+}
+
+fn clip(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(MAX_LABEL_BYTES)]
+}
+
+/// One level, as envoyproxy/ratelimit names it.
+fn label(key: &[u8], value: &[u8]) -> String {
+    format!(
+        "{}{}{}",
+        Escaped(clip(key)),
+        if value.is_empty() { "" } else { "_" },
+        Escaped(clip(value))
+    )
+}

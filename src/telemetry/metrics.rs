@@ -1,0 +1,116 @@
+//! `/metrics`.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Meters, exposition::Exposition, meters::Attempts};
+use crate::stats::{Count, Kind};
+use crate::{ControllerStatus, Engine};
+
+pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
+    let mut out = Exposition::default();
+    decisions(&mut out, engine);
+    out.histogram(
+        "weir_call_duration_seconds",
+        "Time from reading a call to its reply, waiting included.",
+    )
+    .latency(("protocol", "grpc"), &meters.grpc_latency)
+    .latency(("protocol", "http"), &meters.http_latency);
+    out.counter(
+        "weir_invalid_requests_total",
+        "Calls that were not decided because they were invalid.",
+    )
+    .sample(&[], meters.invalid_requests.load(Relaxed));
+
+    let memory = engine.memory_use();
+    out.gauge("weir_keys", "Counters in memory.").sample(&[], memory.counters);
+    out.gauge("weir_memory_bytes", "Memory that counters take.").sample(&[], memory.bytes);
+    out.counter(
+        "weir_evictions_total",
+        "Counters that were dropped while in use, for want of memory.",
+    )
+    .sample(&[], memory.evictions);
+    out.gauge("weir_policy_rules", "Rules in force.")
+        .sample(&[], engine.with_policy(|policy| policy.rule_count()));
+    attempts(&mut out, "policy_load", "load the policy", &meters.policy_loads);
+    attempts(&mut out, "certificate_load", "load the certificates", &meters.certificate_loads);
+    attempts(&mut out, "state_save", "write the state file", &meters.state_saves);
+    controllers(&mut out, engine);
+    out.0
+}
+
+fn decisions(out: &mut Exposition, engine: &Engine) {
+    let rules = engine.stats().map(|stats| stats.by_rule()).unwrap_or_default();
+    let mut family = out.counter(
+        "weir_decisions_total",
+        "Descriptors, by the rule that they reached and its answer.",
+    );
+    for (series, totals) in rules.iter().filter(|(series, _)| series.kind == Kind::Rule) {
+        for (result, count) in [
+            ("ok", Count::CallsOk),
+            ("over_limit", Count::CallsOver),
+            ("shadow", Count::CallsShadowed),
+        ] {
+            family.sample(
+                &[("domain", &series.domain), ("rule", &series.rule), ("result", result)],
+                totals[count],
+            );
+        }
+    }
+    let mut family = out.counter(
+        "weir_unmatched_descriptors_total",
+        "Descriptors that reached no rule. The domain is empty if it is unknown.",
+    );
+    for (series, totals) in rules.iter().filter(|(series, _)| series.kind != Kind::Rule) {
+        family.sample(&[("domain", &series.domain)], totals[Count::CallsOk]);
+    }
+}
+
+fn attempts(out: &mut Exposition, name: &str, action: &str, attempts: &Attempts) {
+    let history = attempts.get();
+    out.counter(&format!("weir_{name}s_total"), &format!("Attempts to {action}."))
+        .sample(&[("result", "success")], history.successes)
+        .sample(&[("result", "failure")], history.failures);
+    out.gauge(
+        &format!("weir_{name}_failing"),
+        &format!("1 if the last attempt to {action} failed."),
+    )
+    .sample(&[], u8::from(history.error.is_some()));
+}
+
+fn controllers(out: &mut Exposition, engine: &Engine) {
+    type Gauge = (&'static str, &'static str, fn(&ControllerStatus) -> Option<f64>);
+    const GAUGES: [Gauge; 6] = [
+        ("weir_controller_rate", "Hits a second that the controller allows.", |it| Some(it.rate)),
+        ("weir_controller_demand", "Hits a second that its limits would admit.", |it| {
+            Some(it.demand)
+        }),
+        ("weir_controller_admitted", "Hits a second that were admitted.", |it| Some(it.admitted)),
+        ("weir_controller_signal", "The median of the reports; a latency is in seconds.", |it| {
+            it.reading
+        }),
+        ("weir_controller_reporters", "Reporters that were heard in the last 5 seconds.", |it| {
+            Some(it.reporters as f64)
+        }),
+        ("weir_controller_silent", "1 while no reports come and the rate holds.", |it| {
+            Some(it.silent.into())
+        }),
+    ];
+    let all = engine.controllers();
+    for (name, help, read) in GAUGES {
+        let mut family = out.gauge(name, help);
+        for (status, value) in all.iter().filter_map(|status| Some((status, read(status)?))) {
+            family.sample(&[("domain", &status.domain), ("controller", &status.name)], value);
+        }
+    }
+    let mut family = out.counter(
+        "weir_invalid_reports_total",
+        "Load reports that were unusable. The controller is empty if it is unknown.",
+    );
+    family.sample(&[("domain", ""), ("controller", "")], engine.stray_reports());
+    for status in &all {
+        family.sample(
+            &[("domain", &status.domain), ("controller", &status.name)],
+            status.invalid_reports,
+        );
+    }
+}

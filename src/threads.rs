@@ -1,0 +1,35 @@
+//! State that each thread has a copy of, so that threads do not fight over it.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A power of two, with one for each CPU up to a point. Further threads share.
+static COPIES: LazyLock<usize> = LazyLock::new(|| {
+    std::thread::available_parallelism().map_or(1, |cpus| cpus.get().next_power_of_two().min(16))
+});
+
+pub(crate) struct PerThread<T>(Box<[Padded<T>]>);
+
+/// On a cache line of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+impl<T: Default> Default for PerThread<T> {
+    fn default() -> Self {
+        Self((0..*COPIES).map(|_| Padded::default()).collect())
+    }
+}
+
+impl<T> PerThread<T> {
+    #[inline]
+    pub fn here(&self) -> &T {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
+        &self.0[NUMBER.with(|number| *number) & (self.0.len() - 1)].0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|padded| &padded.0)
+    }
+}
