@@ -52,5 +52,5 @@ pub use engine::{
     Metadata, RefusedCalls, RequestedLimit, Settings, Standing, Status,
 };
 pub use policy::Policy;
-pub use store::MemoryUse;
+pub use store::{MemoryUse, OnStoreFailure};
 pub use time::{Clock, ManualClock, Micros, SystemClock, Unit};

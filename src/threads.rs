@@ -1,5 +1,6 @@
 //! State that each thread has a copy of, so that threads do not fight over it.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -7,6 +8,24 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 static COPIES: LazyLock<usize> = LazyLock::new(|| {
     std::thread::available_parallelism().map_or(1, |cpus| cpus.get().next_power_of_two().min(16))
 });
+
+thread_local! {
+    static NUMBER: Cell<usize> = {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        Cell::new(THREADS.fetch_add(1, Relaxed))
+    };
+}
+
+/// A small number that tells this thread from most others.
+#[inline]
+pub(crate) fn number() -> usize {
+    NUMBER.get()
+}
+
+/// Workers take their places in order, so that no two share anything.
+pub(crate) fn set_number(number: usize) {
+    NUMBER.set(number);
+}
 
 pub(crate) struct PerThread<T>(Box<[Padded<T>]>);
 
@@ -24,9 +43,7 @@ impl<T: Default> Default for PerThread<T> {
 impl<T> PerThread<T> {
     #[inline]
     pub fn here(&self) -> &T {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
-        &self.0[NUMBER.with(|number| *number) & (self.0.len() - 1)].0
+        &self.0[number() & (self.0.len() - 1)].0
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

@@ -63,18 +63,36 @@ fn run(table: &Table, options: &Options) -> Result<usize> {
         }
     }
     let medians: Vec<_> = runs.iter().map(|runs| Figures::median(&runs[1..])).collect();
-    println!("\n| {} | calls/s | ratio | target | CPU, µs | p50, µs | p99, µs |", table.name);
-    println!("|---|--:|--:|--:|--:|--:|--:|");
+    let redis = medians[0].redis_cpu_us_per_call > 0.0;
+    println!(
+        "\n| {} | calls/s | ratio | target | CPU, µs | p50, µs | p99, µs |{}",
+        table.name,
+        if redis { " Redis CPU, µs | Redis bytes a key |" } else { "" }
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|{}", if redis { "--:|--:|" } else { "" });
     let mut misses = 0;
     for (row, figures) in table.rows.iter().zip(&medians) {
-        let Figures { calls_per_second, server_cpu_us_per_call, p50_us, p99_us } = figures;
+        let Figures {
+            calls_per_second,
+            server_cpu_us_per_call,
+            p50_us,
+            p99_us,
+            redis_cpu_us_per_call,
+            redis_bytes_per_key,
+            ..
+        } = figures;
         let ratio = calls_per_second / medians[0].calls_per_second;
         let missed = row.target.is_some_and(|target| ratio < target);
         let target = row
             .target
             .map_or(String::new(), |it| format!("{it}{}", if missed { ", missed" } else { "" }));
+        let more = if redis {
+            format!(" {redis_cpu_us_per_call:.2} | {redis_bytes_per_key:.0} |")
+        } else {
+            String::new()
+        };
         println!(
-            "| {} | {calls_per_second:.0} | {ratio:.2} | {target} | {server_cpu_us_per_call:.2} | {p50_us} | {p99_us} |",
+            "| {} | {calls_per_second:.0} | {ratio:.2} | {target} | {server_cpu_us_per_call:.2} | {p50_us} | {p99_us} |{more}",
             row.name
         );
         misses += usize::from(missed);

@@ -5,7 +5,7 @@ use crate::server::Server;
 
 const ALGORITHMS: [&str; 5] =
     ["fixed_window", "sliding_log", "sliding_counter", "sliding_window", "token_bucket"];
-const ROOMY: &str = "limit: 1000000, window: 1h";
+const ROOMY: &str = "limit: 1000000000, window: 1h";
 const USUAL: &str = "route=r0,user=u{key}";
 
 pub struct Table {
@@ -31,7 +31,21 @@ pub fn tables(options: &Options) -> Vec<Table> {
             "controllers: [{name: c, signal: latency, target: 1s, max_rate: 10000000}]";
         Server::weir(format!("{controller}\n{}", policy(&format!("{ROOMY}, controller: c"))))
     };
+    let on_redis = |name, keys: &str| {
+        let load = format!("{USUAL} --keys {keys}");
+        let limitador = options
+            .limitador
+            .iter()
+            .map(|binary| row("Limitador", Server::limitador(binary).on_redis(), &load));
+        let ours = ["fixed_window", "sliding_log", "token_bucket"].map(|name| {
+            let row = row(name, weir(&format!("algorithm: {name}, {ROOMY}")).on_redis(), &load);
+            Row { target: options.limitador.as_ref().map(|_| 5.0), ..row }
+        });
+        Table { name, rows: limitador.chain(ours).collect() }
+    };
     vec![
+        on_redis("redis, 100,000 keys", "100000"),
+        on_redis("redis, one hot key", "1"),
         Table {
             name: "algorithms",
             rows: peers(options, USUAL).into_iter().chain(algorithms).collect(),

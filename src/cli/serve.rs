@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::flags::{
-    DecisionFlags, LogFlags, MetricsFlags, PolicyFlags, ReplyFlags, TlsFlags, TokenFlags,
-    TraceFlags,
+    DecisionFlags, LogFlags, MetricsFlags, PolicyFlags, ReplyFlags, StoreFlags, TlsFlags,
+    TokenFlags, TraceFlags,
 };
 use super::values;
 use crate::Settings;
@@ -48,6 +48,8 @@ pub(super) struct Serve {
     #[command(flatten)]
     tls: TlsFlags,
     #[command(flatten)]
+    store: StoreFlags,
+    #[command(flatten)]
     reading: PolicyFlags,
     #[command(flatten)]
     decisions: DecisionFlags,
@@ -72,7 +74,12 @@ impl Serve {
         Ok(Config {
             policy: self.policy,
             reading: self.reading.options(),
-            settings: Settings { max_memory: self.max_memory, ..self.decisions.settings() },
+            settings: Settings {
+                max_memory: self.max_memory,
+                on_store_failure: self.store.on_store_failure,
+                ..self.decisions.settings()
+            },
+            redis: self.store.config()?,
             replies: self.replies.options(),
             grpc: self.grpc,
             tls: self.tls.settings(),

@@ -1,6 +1,6 @@
 //! What Envoy says of single requests when they end.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Signal, Spec, report::Reading};
 use crate::Entry;
@@ -24,7 +24,7 @@ pub(super) struct Sample {
 }
 
 /// A second's samples, which count as one reporter.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Samples {
     count: f64,
     overloaded: f64,
@@ -78,6 +78,12 @@ impl Samples {
         self.overloaded += f64::from(overloaded);
         self.measured += f64::from(value.is_some());
         self.sum += value.unwrap_or(0.0);
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        (self.count, self.overloaded) =
+            (self.count + other.count, self.overloaded + other.overloaded);
+        (self.measured, self.sum) = (self.measured + other.measured, self.sum + other.sum);
     }
 
     pub fn reading(&self, spec: &Spec) -> Option<Reading> {

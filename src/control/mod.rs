@@ -5,6 +5,7 @@
 
 mod envoy;
 mod law;
+mod peers;
 mod report;
 mod reporters;
 mod shares;
@@ -49,6 +50,9 @@ struct State {
     /// When the latest report came, or the controller started.
     heard: Micros,
     status: ControllerStatus,
+    peers: peers::Peers,
+    /// Among how many replicas a key's hits seem to be spread.
+    spread: f64,
 }
 
 /// What a controller saw and did in its latest second.
@@ -96,6 +100,8 @@ impl Controller {
                 ticked: now,
                 heard: now,
                 status,
+                peers: Default::default(),
+                spread: f64::MAX,
             }),
             spec,
             rate: AtomicU64::default(),
@@ -122,8 +128,8 @@ impl Controller {
     }
 
     /// Notes a call that passed, or that only this controller refused.
-    pub fn count(&self, key: Key, weight: f64, cost: u64, admitted: bool) {
-        self.demand.lock().record(key, weight, cost, admitted);
+    pub fn count(&self, key: Key, weight: f64, cost: u64, within_share: bool, admitted: bool) {
+        self.demand.lock().record(key, weight, cost, within_share, admitted);
     }
 
     pub fn report(&self, reporter: &str, load: &Load, now: Micros) -> Result<(), InvalidReport> {
@@ -152,7 +158,21 @@ impl Controller {
         }
         state.ticked = now;
         let seconds = elapsed as f64 / SECOND as f64;
-        let demand = std::mem::take(&mut *self.demand.lock());
+        let mut demand = std::mem::take(&mut *self.demand.lock());
+        if state.peers.following {
+            self.demand.lock().admitted += std::mem::take(&mut demand.admitted);
+            state.peers.unsent = Some(demand);
+            return now + period;
+        }
+        state.peers.pool(&mut demand, now);
+        // Each replica sees only its part of a key's hits, so shares come out too small by however
+        // widely keys are spread. What the shares let through tells by how much.
+        if self.share_per_weight.load(Relaxed) != 0 && demand.within_share > 0.0 {
+            state.spread = state.spread.min(state.peers.busy as f64)
+                * (self.rate() * seconds / demand.within_share).sqrt();
+            state.spread = state.spread.max(1.0);
+        }
+        let spread = state.spread.min(state.peers.busy as f64).max(1.0);
         let sampled = std::mem::take(&mut *self.samples.lock()).reading(&self.spec);
         let opinion = self.reporters.lock().poll(sampled, now);
         if opinion.is_some_and(|it| it.fresh) {
@@ -167,7 +187,7 @@ impl Controller {
         let rate = self.spec.clamp(
             state.law.next(self.rate(), &law::Second { elapsed, admitted, opinion, silent }),
         );
-        self.publish(rate, demand.shares(rate, seconds));
+        self.publish(rate, demand.shares(rate, seconds, spread));
         let status = &mut state.status;
         (status.demand, status.admitted, status.silent) =
             (demand.total / seconds, admitted, silent);

@@ -38,7 +38,7 @@ pub enum InvalidReport {
 }
 
 /// One reporter's view of the backend.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Reading {
     /// The controller's signal, or a `load`.
     pub value: f64,

@@ -47,6 +47,11 @@ impl Reporters {
         Ok(())
     }
 
+    /// Hands the reports over to another replica.
+    pub fn drain(&mut self) -> Vec<(Box<str>, Reading)> {
+        self.named.drain().map(|(name, (reading, _))| (name, reading)).collect()
+    }
+
     /// The median, which one wild reporter cannot move. `sampled` is Envoy's reading, if it has one.
     pub fn poll(&mut self, sampled: Option<Reading>, now: Micros) -> Option<Opinion> {
         let current = |time: Micros| now < time + REPORT_LIFETIME;

@@ -4,6 +4,8 @@
 //! the rate. A key's n-th hit of a second would pass exactly if n / w ≤ f. So a histogram of n / w
 //! over all hits gives the total for every f, and a sketch is enough to know n.
 
+use serde::{Deserialize, Serialize};
+
 use crate::store::Key;
 
 const SKETCH_WIDTH: usize = 1 << 14;
@@ -21,25 +23,29 @@ const POLITE_MARGIN: f64 = 0.05;
 const LEAST_SHARE: f64 = 0.2;
 
 /// A key's share is `per_weight` times the rate of its own limit, and at least `least`.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Shares {
     pub per_weight: f64,
     pub least: f64,
 }
 
 /// What keys asked for since the last tick.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Demand {
     pub total: f64,
     pub admitted: f64,
+    pub within_share: f64,
     busiest_key: u32,
     /// Two rows of counts. Collisions only overcount, by about the total over the width.
+    #[serde(skip)]
     sketch: Vec<u32>,
     histogram: Vec<f64>,
+    #[serde(skip)]
     dither: u32,
 }
 
 impl Demand {
-    pub fn record(&mut self, key: Key, weight: f64, cost: u64, admitted: bool) {
+    pub fn record(&mut self, key: Key, weight: f64, cost: u64, within_share: bool, admitted: bool) {
         if self.sketch.is_empty() {
             (self.sketch, self.histogram) = (vec![0; 2 * SKETCH_WIDTH], vec![0.0; BUCKETS]);
         }
@@ -56,11 +62,21 @@ impl Demand {
         let position = f64::from(before) + cost * f64::from(self.dither) / f64::from(u32::MAX);
         self.histogram[bucket(position / weight)] += cost;
         self.total += cost;
+        self.within_share += if within_share { cost } else { 0.0 };
         self.admitted += if admitted { cost } else { 0.0 };
     }
 
-    /// The shares that hold this demand, seen over `seconds`, to `rate`.
-    pub fn shares(&self, rate: f64, seconds: f64) -> Shares {
+    /// Adds what another replica saw.
+    pub fn absorb(&mut self, other: &Self) {
+        self.histogram.resize(BUCKETS, 0.0);
+        self.histogram.iter_mut().zip(&other.histogram).for_each(|(sum, hits)| *sum += hits);
+        (self.total, self.within_share) =
+            (self.total + other.total, self.within_share + other.within_share);
+        self.busiest_key = self.busiest_key.saturating_add(other.busiest_key);
+    }
+
+    /// The shares that hold this demand, seen over `seconds` by `spread` replicas for each key, to `rate`.
+    pub fn shares(&self, rate: f64, seconds: f64, spread: f64) -> Shares {
         let budget = rate * seconds;
         if self.total <= budget {
             // Nobody needs cutting, but a key that turns greedy may take only what is spare.
@@ -71,7 +87,7 @@ impl Demand {
         let greedy = 4.0 * (self.passing(1.25 * self.level(budget)) - budget);
         let polite = (budget - greedy).max(0.0);
         Shares {
-            per_weight: self.level(budget - POLITE_MARGIN * polite) / seconds,
+            per_weight: spread * self.level(budget - POLITE_MARGIN * polite) / seconds,
             least: LEAST_SHARE.min(rate),
         }
     }

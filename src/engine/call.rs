@@ -17,6 +17,8 @@ pub struct Call<'a> {
     pub(crate) descriptors: SmallVec<[Descriptor<'a>; 2]>,
     pub(crate) cost: u64,
     pub(crate) patience: Option<Duration>,
+    /// How long it waits for Redis, which is no hold and needs no seat.
+    pub(crate) store_patience: Option<Duration>,
 }
 
 /// One thing to limit, named by a path through the policy's rules.
@@ -72,7 +74,13 @@ pub enum InvalidCall {
 impl<'a> Call<'a> {
     /// A call in `domain`, with no descriptors yet.
     pub fn new(domain: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        Self { domain: domain.as_ref(), descriptors: SmallVec::new(), cost: 1, patience: None }
+        Self {
+            domain: domain.as_ref(),
+            descriptors: SmallVec::new(),
+            cost: 1,
+            patience: None,
+            store_patience: None,
+        }
     }
 
     /// Adds a descriptor.
@@ -94,6 +102,21 @@ impl<'a> Call<'a> {
     pub fn patience(mut self, patience: Duration) -> Self {
         self.patience = Some(patience);
         self
+    }
+
+    /// The leases that its `weir.release` descriptors give back.
+    pub(super) fn leases(&self) -> impl Iterator<Item = &[u8]> {
+        self.descriptors.iter().filter_map(|descriptor| match descriptor.errand()? {
+            Errand::Release(lease) => Some(lease),
+            Errand::Report { .. } => None,
+        })
+    }
+
+    /// The same call, after some of its time has gone.
+    pub(super) fn later(&self, by: Duration) -> Self {
+        let [patience, store_patience] =
+            [self.patience, self.store_patience].map(|it| Some(it?.saturating_sub(by)));
+        Self { patience, store_patience, ..self.clone() }
     }
 
     pub(super) fn check(&self) -> Result<(), InvalidCall> {

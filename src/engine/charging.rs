@@ -2,7 +2,7 @@
 
 use super::Descriptor;
 use crate::policy::{Charge, Limit};
-use crate::store::{Shape, WhenRefused};
+use crate::store::{OnStoreFailure, Shape, WhenRefused};
 
 /// What applies to every rule.
 #[derive(Clone, Debug)]
@@ -16,6 +16,8 @@ pub struct Settings {
     pub refused_calls: RefusedCalls,
     /// The most bytes that counters may take: 256 MiB unless set, and at least 1 MiB.
     pub max_memory: usize,
+    /// For limits that do not say themselves, on Redis.
+    pub(crate) on_store_failure: OnStoreFailure,
 }
 
 impl Default for Settings {
@@ -25,6 +27,7 @@ impl Default for Settings {
             quota_mode: false,
             refused_calls: RefusedCalls::default(),
             max_memory: 256 << 20,
+            on_store_failure: OnStoreFailure::Local,
         }
     }
 }

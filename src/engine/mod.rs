@@ -8,6 +8,7 @@ mod lease;
 mod lines;
 mod plan;
 mod regime;
+mod shared;
 mod state;
 mod waiting;
 
@@ -17,6 +18,7 @@ pub use call::{
 pub use charging::{RefusedCalls, Settings};
 pub use decision::{Decision, Metadata, Standing, Status};
 pub(crate) use plan::Stage;
+pub(crate) use shared::Unavailable;
 pub use state::BadState;
 
 use std::sync::Arc;
@@ -32,7 +34,7 @@ use self::{
 use crate::control::{ControllerStatus, InvalidReport, Load};
 use crate::policy::{Limit, Policy};
 use crate::stats::Stats;
-use crate::store::{self, MemoryStore, MemoryUse, Secret};
+use crate::store::{self, MemoryStore, MemoryUse, Op, Secret};
 use crate::time::{Clock, Micros, SECOND, SystemClock};
 
 /// Decides calls by a policy, with counters in memory. Share one between threads.
@@ -41,6 +43,8 @@ pub struct Engine {
     /// The regime before, kept until a sweep so that no call has to free it.
     retired: Mutex<Option<Arc<Regime>>>,
     memory: MemoryStore,
+    /// With it, `memory` is only a copy to fall back on.
+    sharing: Option<shared::Sharing>,
     secret: Secret,
     overrides: Overrides,
     stats: Option<Stats>,
@@ -56,6 +60,8 @@ pub struct Engine {
 pub(crate) enum Attempt {
     Decided(Decision),
     Blocked(Blocked),
+    /// It is for Redis to judge.
+    Unsent,
 }
 
 impl Engine {
@@ -77,6 +83,7 @@ impl Engine {
             secret: Secret::random(),
             overrides: Overrides::default(),
             stats: None,
+            sharing: None,
             settings,
             clock,
             lines: Lines::default(),
@@ -97,6 +104,11 @@ impl Engine {
             return false;
         };
         self.memory.apply(&mut ops);
+        self.announce_release(&ops)
+    }
+
+    /// Wakes those who wait for these released leases, and says whether any was open.
+    fn announce_release(&self, ops: &[Op]) -> bool {
         ops.iter().filter(|op| !op.outcome.over).inspect(|op| self.lines.wake(op.key)).count() > 0
     }
 
@@ -186,6 +198,7 @@ impl Engine {
         call.check()?;
         for errand in call.descriptors.iter().filter_map(Descriptor::errand) {
             match errand {
+                Errand::Release(_) if self.sharing.is_some() => {}
                 Errand::Release(lease) => _ = self.release(lease),
                 Errand::Report { controller, sample } => {
                     match self.regime.load().controller(call.domain, controller) {
@@ -195,7 +208,7 @@ impl Engine {
                 }
             }
         }
-        Ok(self.attempt(call, stage))
+        Ok(if self.sharing.is_some() { Attempt::Unsent } else { self.attempt(call, stage) })
     }
 
     fn attempt(&self, call: &Call, stage: Stage) -> Attempt {
@@ -205,18 +218,22 @@ impl Engine {
         self.plan(&mut plan, call, &regime, &requested);
         let tentative = plan.prepare_leases(call, stage, &self.lines, &self.lease_ids);
         self.memory.apply(&mut plan.ops);
+        self.conclude(&plan, call, tentative).unwrap_or_else(|| self.attempt(call, Stage::Final))
+    }
+
+    /// Reads an applied plan. A tentative one that is refused has charged nothing, so if it is not to
+    /// wait after all, there is no result yet: the call is owed a final attempt.
+    #[inline]
+    fn conclude(&self, plan: &Plan, call: &Call, tentative: bool) -> Option<Attempt> {
         if tentative && store::refused(&plan.ops) {
-            // It charged nothing. If it is not to wait after all, it is owed a proper refusal.
-            return plan
-                .blocked()
-                .map_or_else(|| self.attempt(call, Stage::Final), Attempt::Blocked);
+            return plan.blocked().map(Attempt::Blocked);
         }
         plan.count_demand(call);
-        let decision = Decision::of(&plan, &self.settings, &self.secret);
+        let decision = Decision::of(plan, &self.settings, &self.secret);
         if let Some(stats) = &self.stats {
             plan.record(call, &decision, &self.settings, stats);
         }
-        Attempt::Decided(decision)
+        Some(Attempt::Decided(decision))
     }
 
     fn plan<'a>(
@@ -236,7 +253,7 @@ impl Attempt {
     fn decided(self) -> Decision {
         match self {
             Self::Decided(decision) => decision,
-            Self::Blocked(_) => Decision::default(),
+            Self::Blocked(_) | Self::Unsent => Decision::default(),
         }
     }
 }

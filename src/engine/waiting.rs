@@ -2,10 +2,15 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Attempt, Call, Decision, Engine, InvalidCall, plan::Stage};
 use crate::store::Key;
+
+/// How often the front of a line asks Redis, since another replica's release wakes nobody here.
+const REMOTE_POLL: Duration = Duration::from_millis(10);
+/// The least time that Redis gets for a call that has waited. The margin before a deadline is longer.
+const LAST_WORD: Duration = Duration::from_millis(2);
 
 /// A call that only a full concurrency limit refuses, and that may wait for it.
 #[derive(Clone, Copy, Debug)]
@@ -28,46 +33,68 @@ impl Engine {
     }
 
     /// Does the waiting that a first attempt calls for.
-    pub(crate) async fn finish(&self, call: &Call<'_>, attempt: Attempt) -> Decision {
-        let mut decided = Undelivered(
-            self,
-            match attempt {
-                Attempt::Decided(decision) => decision,
-                Attempt::Blocked(blocked) => self.wait_in_line(call, blocked).await,
-            },
-        );
+    pub(crate) async fn finish(&self, call: &Call<'_>, mut attempt: Attempt) -> Decision {
+        let arrived = Instant::now();
+        if let Attempt::Unsent = attempt {
+            attempt = if call.leases().next().is_some() {
+                self.release_anywhere_for(call).await;
+                Box::pin(self.attempt_anywhere(&call.later(arrived.elapsed()), Stage::Arriving))
+                    .await
+            } else {
+                self.attempt_anywhere(call, Stage::Arriving).await
+            };
+        }
+        let decision = match attempt {
+            Attempt::Blocked(blocked) => Box::pin(self.wait_in_line(call, blocked, arrived)).await,
+            decided => decided.decided(),
+        };
+        let mut decided = Undelivered(self, decision);
         let hold = std::mem::take(&mut decided.1.hold);
         if !hold.is_zero() {
-            sleep(hold).await;
+            // A slow store has used up some of the wait, and the deadline stands.
+            sleep(hold.min(call.patience.map_or(hold, |it| it.saturating_sub(arrived.elapsed()))))
+                .await;
         }
         std::mem::take(&mut decided.1)
     }
 
-    async fn wait_in_line(&self, call: &Call<'_>, mut blocked: Blocked) -> Decision {
-        let arrived = Instant::now();
+    async fn wait_in_line(
+        &self,
+        call: &Call<'_>,
+        mut blocked: Blocked,
+        arrived: Instant,
+    ) -> Decision {
         let deadline = arrived + blocked.max_wait.min(call.patience.unwrap_or(Duration::MAX));
-        let remaining = || Call {
-            patience: call.patience.map(|it| it.saturating_sub(arrived.elapsed())),
-            ..call.clone()
+
+        let attempt = |stage| async move {
+            let mut call = call.later(arrived.elapsed());
+            call.store_patience = call.store_patience.map(|it| it.max(LAST_WORD));
+            self.attempt_anywhere(&call, stage).await
         };
-        let queue = async {
+        let poll = if self.sharing.is_some() { REMOTE_POLL } else { Duration::MAX };
+        'lines: loop {
+            let place = self.lines.join(blocked.key);
+            let Ok(_front) = timeout_at(deadline, place.reach_front()).await else { break };
             loop {
-                let place = self.lines.join(blocked.key);
-                let _front = place.reach_front().await;
-                // Waiting here for another limit would hold up everyone behind, so then it moves on.
-                while blocked.key == place.key {
-                    blocked = match self.attempt(&remaining(), Stage::AtFront) {
-                        Attempt::Decided(decision) => return decision,
-                        Attempt::Blocked(blocked) => blocked,
-                    };
-                    if blocked.key == place.key {
-                        let _ = timeout(blocked.ready_in, place.lease_freed()).await;
-                    }
+                blocked = match attempt(Stage::AtFront).await {
+                    Attempt::Blocked(blocked) => blocked,
+                    decided => return decided.decided(),
+                };
+                // Waiting here for another limit would hold up everyone behind, so it moves on.
+                if blocked.key != place.key {
+                    break;
+                }
+                let _ = timeout_at(
+                    deadline.min(Instant::now() + blocked.ready_in.min(poll)),
+                    place.lease_freed(),
+                )
+                .await;
+                if Instant::now() >= deadline {
+                    break 'lines;
                 }
             }
-        };
-        let served = timeout_at(deadline, queue).await;
-        served.unwrap_or_else(|_| self.attempt(&remaining(), Stage::Final).decided())
+        }
+        attempt(Stage::Final).await.decided()
     }
 }
 

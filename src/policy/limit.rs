@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::Options;
 use crate::algorithm::{Algorithm, Align};
-use crate::store::{Identity, Key, Secret};
+use crate::store::{Identity, Key, OnStoreFailure, Secret};
 use crate::time::{Calendar, MAX_WINDOW, Micros, Unit};
 
 /// What a limit does with a call that is refused.
@@ -29,6 +29,7 @@ pub(crate) struct Limit {
     /// Written with envoyproxy/ratelimit's keys alone.
     pub plain: bool,
     pub charge: Option<Charge>,
+    pub on_store_failure: Option<OnStoreFailure>,
     /// Its controller's place in the policy.
     pub controller: Option<usize>,
     /// Sets its counters apart from those of other limits on the same descriptor.
@@ -52,6 +53,7 @@ impl Limit {
             names_algorithm: false,
             plain: true,
             charge: None,
+            on_store_failure: None,
             controller: None,
         }
     }

@@ -26,6 +26,7 @@ use self::lifecycle::Signals;
 use self::net::{Listener, Tls, Workers};
 use self::service::Service;
 use crate::stats::Stats;
+use crate::store::redis::RedisConfig;
 use crate::telemetry::{TraceConfig, Traces};
 use crate::tls::ServerTls;
 use crate::{Engine, Settings, SystemClock, policy};
@@ -38,6 +39,7 @@ pub(crate) struct Config {
     pub policy: Vec<PathBuf>,
     pub reading: policy::Options,
     pub settings: Settings,
+    pub redis: Option<RedisConfig>,
     pub replies: ReplyOptions,
     pub grpc: Address,
     pub tls: Option<ServerTls>,
@@ -63,6 +65,16 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     let tls = config.tls.clone().map(Tls::load).transpose()?.map(Arc::new);
     let engine = Engine::with(policy, config.settings.clone(), SystemClock::default());
     let mut engine = engine.with_stats(Stats::new(config.near_limit_ratio));
+    let workers =
+        Workers::start(config.threads, "weir").context("cannot start the worker threads")?;
+    if let Some(redis) = config.redis.clone() {
+        anyhow::ensure!(
+            config.state.is_none(),
+            "--state is for counters in memory; Redis keeps its own"
+        );
+        redis.check_certificates()?;
+        engine = engine.share(redis, &workers.0).await;
+    }
     let mut state = None;
     if let Some((path, _)) = &config.state {
         let file;
@@ -82,8 +94,6 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
         metrics_listener = Some(Listener::bind(address, "metrics").await?);
     }
     let routes = Arc::new(grpc::Routes::new(service.clone(), tls.clone())?);
-    let workers =
-        Workers::start(config.threads, "weir").context("cannot start the worker threads")?;
     // What operators ask can be slow, so it stays off the threads that answer calls.
     let back_office =
         Workers::start(NonZeroUsize::MIN, "weir-admin").context("cannot start the admin thread")?;
@@ -105,6 +115,7 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     }
     tasks.spawn(chores::sweep(service.clone()));
     tasks.spawn(chores::control(service.clone()));
+    tasks.spawn(chores::keep_in_step(service.clone()));
     tasks.spawn(files.follow(service.clone(), reload));
     tls.map(|tls| tasks.spawn(chores::follow_certificates(tls, service.clone())));
     state.clone().map(|file| tasks.spawn(file.save_regularly(service.clone())));

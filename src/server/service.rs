@@ -72,10 +72,13 @@ impl Service {
         caller: &Caller,
         Terms { timeout, span }: Terms,
     ) -> Result<Answer<Reply>, BadRequest> {
-        let patience = if caller.has_seat() { timeout.map(patience) } else { Some(Duration::ZERO) };
+        let for_store = timeout.map(patience);
+        let patience =
+            (if caller.has_seat() { for_store } else { Some(Duration::ZERO) }, for_store);
         let attempt = {
             let mut call = Call::new("");
-            request.describe(&mut call, patience)?;
+            request.describe(&mut call)?;
+            (call.patience, call.store_patience) = patience;
             match self.engine.begin(&call, Stage::Arriving)? {
                 Attempt::Decided(decision) if decision.hold.is_zero() => {
                     return Ok(Answer::Now(self.reply(&request, &call, &decision, span)));
@@ -87,7 +90,8 @@ impl Service {
         Ok(Answer::started(async move {
             let mut call = Call::new("");
             // It was described without fault a moment ago.
-            let _ = request.describe(&mut call, patience);
+            let _ = request.describe(&mut call);
+            (call.patience, call.store_patience) = patience;
             let finished = service
                 .lifecycle
                 .refusing
@@ -103,11 +107,25 @@ impl Service {
         }))
     }
 
-    pub fn release(&self, request: &ReleaseRequest) -> Result<ReleaseResponse, BadRequest> {
+    pub fn release(
+        self: &Arc<Self>,
+        request: ReleaseRequest,
+        timeout: Option<Duration>,
+    ) -> Result<Answer<ReleaseResponse>, BadRequest> {
         if request.lease.is_empty() {
             return Err(BadRequest::NoLease);
         }
-        Ok(ReleaseResponse { released: Some(self.engine.release(&request.lease)) })
+        let service = self.clone();
+        Ok(Answer::started(async move {
+            ReleaseResponse {
+                released: Some(
+                    service
+                        .engine
+                        .release_anywhere(request.lease.as_bytes(), timeout.map(patience))
+                        .await,
+                ),
+            }
+        }))
     }
 
     pub fn report(&self, request: &ReportLoadRequest) -> Result<ReportLoadResponse, BadRequest> {

@@ -30,7 +30,7 @@ impl Key {
 pub(crate) struct Secret(pub [u8; 16]);
 
 impl Secret {
-    /// For hashing what comes from the policy alone.
+    /// For hashes that must be the same in every process.
     pub const NONE: Self = Self([0; 16]);
 
     fn hash(&self, bytes: &[u8]) -> Key {

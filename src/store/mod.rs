@@ -1,11 +1,15 @@
 //! Where counters live. A store knows two kinds of state, the ledger and the meter, and applies a
 //! call's operations to them as one step. It knows no algorithm.
 
+mod fallback;
 mod key;
 mod memory;
 mod op;
+pub(crate) mod redis;
 mod shape;
 
+pub use fallback::OnStoreFailure;
+pub(crate) use fallback::SharedStore;
 pub(crate) use key::{Identity, Key, Secret, random_bytes};
 pub use memory::MemoryUse;
 pub(crate) use memory::{MemoryStore, SHARDS, SavedCounter};

@@ -14,17 +14,21 @@ pub(crate) struct Op<'a> {
     pub when_refused: WhenRefused,
     /// A cost that does not fit is charged only while the counter is below this.
     pub debt_ceiling: u64,
+    /// Hits from a time when the store was away, to record before anything is judged.
+    pub arrears: u64,
     pub outcome: Outcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
     Charge,
+    /// Is judged as a charge, but never recorded.
+    Look,
     /// Always happens, and before the call's charges are judged.
     Refund,
     /// Empties the counter.
     Clear,
-    /// Takes a lease out. The outcome is over if it was not there.
+    /// Takes the cost out of the entry that expires then. A lease that was not there is over.
     Release {
         expires: Micros,
     },
@@ -60,7 +64,7 @@ pub(crate) struct Outcome {
     pub ready_in: Micros,
     /// Until a meter has drained what it held before this cost.
     pub turn_in: Micros,
-    /// When the lease that it opened expires; 0 if it opened none.
+    /// When the entry that it was charged to expires, if that can be taken out again; else 0.
     pub expires: Micros,
 }
 
@@ -77,6 +81,7 @@ impl<'a> Op<'a> {
             vote,
             when_refused,
             debt_ceiling: 0,
+            arrears: 0,
             outcome,
         }
     }
@@ -88,10 +93,12 @@ impl<'a> Op<'a> {
 
     /// Whether the cost is recorded, once it is judged. `used` is in whole hits, rounded down.
     pub fn charged(&self, refused: bool, used: impl FnOnce() -> u64) -> bool {
-        if self.outcome.over {
+        if self.action != Action::Charge {
+            false
+        } else if self.outcome.over {
             self.when_refused != WhenRefused::Free && used() < self.debt_ceiling
         } else {
-            self.action == Action::Charge && (!refused || self.when_refused == WhenRefused::Always)
+            !refused || self.when_refused == WhenRefused::Always
         }
     }
 }

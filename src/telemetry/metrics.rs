@@ -34,6 +34,12 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
     attempts(&mut out, "policy_load", "load the policy", &meters.policy_loads);
     attempts(&mut out, "certificate_load", "load the certificates", &meters.certificate_loads);
     attempts(&mut out, "state_save", "write the state file", &meters.state_saves);
+    if let Some(store) = engine.store_status() {
+        out.gauge("weir_store_up", "1 while Redis answers.")
+            .sample(&[], u8::from(store.error.is_none()));
+        out.counter("weir_store_fallbacks_total", "Calls that were answered without Redis.")
+            .sample(&[], store.fallbacks);
+    }
     controllers(&mut out, engine);
     out.0
 }

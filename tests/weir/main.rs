@@ -5,5 +5,6 @@ mod engine;
 mod envoy;
 mod operations;
 mod policy;
+mod redis;
 mod server;
 mod support;

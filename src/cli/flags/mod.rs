@@ -3,9 +3,11 @@
 mod client;
 mod engine;
 mod server;
+mod store;
 mod telemetry;
 
 pub(super) use client::{AdminFlags, CallArgs, ServerFlags};
 pub(super) use engine::{DecisionFlags, PolicyFlags, ReplyFlags};
 pub(super) use server::{TlsFlags, TokenFlags};
+pub(super) use store::StoreFlags;
 pub(super) use telemetry::{LogFlags, MetricsFlags, TraceFlags};

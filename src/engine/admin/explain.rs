@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DescriptorUsage, Usage};
-use crate::engine::{Call, Descriptor, Engine, Entry, InvalidCall};
+use super::{DescriptorUsage, Refusal, Usage};
+use crate::engine::{Call, Descriptor, Engine, Entry};
 use crate::policy::{Policy, Rule, Rules};
 use crate::store::Identity;
 use crate::text::Escaped;
@@ -31,7 +31,7 @@ pub(crate) struct DescriptorExplanation {
 }
 
 impl Engine {
-    pub(crate) async fn explain(&self, call: &Call<'_>) -> Result<Explanation, InvalidCall> {
+    pub(crate) async fn explain(&self, call: &Call<'_>) -> Result<Explanation, Refusal> {
         let usage = self.usage(call).await?;
         let (note, policy) = (note(&usage).map(Into::into), &self.regime.load().policy);
         let explain = |(usage, descriptor): (DescriptorUsage, &Descriptor)| {

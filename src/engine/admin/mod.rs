@@ -4,6 +4,17 @@ mod explain;
 mod overrides;
 mod usage;
 
-pub(crate) use overrides::{BadOverride, Override, OverrideTarget, Overrides, TextEntry};
+pub(crate) use overrides::{Override, OverrideTarget, Overrides, TextEntry};
 pub(super) use overrides::{Resized, resized};
 pub(crate) use usage::{DescriptorUsage, Usage};
+
+/// Why an operator's request was not done.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Call(#[from] super::InvalidCall),
+    #[error(transparent)]
+    Override(#[from] overrides::BadOverride),
+    #[error(transparent)]
+    Store(#[from] super::Unavailable),
+}

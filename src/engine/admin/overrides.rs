@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::Refusal;
 use crate::algorithm::MAX_LIMIT;
 use crate::engine::{Engine, Entry, regime::Regime};
 use crate::policy::Policy;
@@ -113,7 +114,21 @@ impl Engine {
         self.overrides.list(self.clock.now())
     }
 
-    pub(crate) async fn set_override(&self, new: Override) -> Result<(), BadOverride> {
+    pub(crate) async fn set_override(&self, new: Override) -> Result<(), Refusal> {
+        self.check_override(&new)?;
+        self.push_override(&new.target, Some(&new)).await?;
+        let mut all = self.overrides.all.lock();
+        let regime = self.regime.load();
+        if let Ok(counter) = self.counter_of(&new.target, &regime.policy) {
+            regime.resized.any.store(true, Relaxed);
+            regime.resized.sizes.insert(counter, (new.limit, new.expires()));
+        }
+        all.insert(new.target.clone(), new);
+        self.overrides.unsaved.store(true, Relaxed);
+        Ok(())
+    }
+
+    fn check_override(&self, new: &Override) -> Result<(), BadOverride> {
         let target = &new.target;
         if new.limit > MAX_LIMIT {
             return Err(BadOverride::TooLarge);
@@ -123,25 +138,16 @@ impl Engine {
         {
             return Err(BadOverride::TooLong);
         }
-        let mut all = self.overrides.all.lock();
-        let regime = self.regime.load();
-        let counter = self.counter_of(target, &regime.policy)?;
+        let all = self.overrides.all.lock();
         if all.len() >= MAX_OVERRIDES && !all.contains_key(target) {
             return Err(BadOverride::TooMany);
         }
-        regime.resized.any.store(true, Relaxed);
-        regime.resized.sizes.insert(counter, (new.limit, new.expires()));
-        all.insert(new.target.clone(), new);
-        self.overrides.unsaved.store(true, Relaxed);
-        Ok(())
+        self.counter_of(target, &self.regime.load().policy).map(drop)
     }
 
     /// Whether there was one.
-    pub(crate) async fn remove_override(
-        &self,
-        target: &OverrideTarget,
-    ) -> Result<bool, BadOverride> {
-        Ok(self.drop_overrides(|it| it.target == *target))
+    pub(crate) async fn remove_override(&self, target: &OverrideTarget) -> Result<bool, Refusal> {
+        Ok(self.push_override(target, None).await? | self.drop_overrides(|it| it.target == *target))
     }
 
     pub(in crate::engine) fn drop_expired_overrides(&self) {

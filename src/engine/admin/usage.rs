@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Refusal;
 use crate::engine::plan::{self, Plan, Purpose};
-use crate::engine::{Call, Engine, InvalidCall};
-use crate::store::{self, Action, Expiry, Key, LedgerShape, Op, Shape, Vote, WhenRefused};
+use crate::engine::{Call, Engine};
+use crate::store::{self, Action};
 use crate::text::{Escaped, Period};
 use crate::time::SECOND;
 
@@ -59,39 +60,31 @@ impl LimitUsage {
 }
 
 impl Engine {
-    pub(crate) async fn usage(&self, call: &Call<'_>) -> Result<Usage, InvalidCall> {
-        self.inspect(call, Action::Charge).await
+    pub(crate) async fn usage(&self, call: &Call<'_>) -> Result<Usage, Refusal> {
+        self.inspect(call, Action::Look).await
     }
 
     /// Clears the counters of a call's descriptors.
-    pub(crate) async fn reset(&self, call: &Call<'_>) -> Result<Usage, InvalidCall> {
+    pub(crate) async fn reset(&self, call: &Call<'_>) -> Result<Usage, Refusal> {
         self.inspect(call, Action::Clear).await
     }
 
-    async fn inspect(&self, call: &Call<'_>, action: Action) -> Result<Usage, InvalidCall> {
+    async fn inspect(&self, call: &Call<'_>, action: Action) -> Result<Usage, Refusal> {
         call.check()?;
         let regime = self.regime.load_full();
         let requested = plan::requested_limits(call, &regime.policy);
         let mut plan = Plan::default();
         self.plan(&mut plan, call, &regime, &requested);
         for (op, purpose) in plan.ops.iter_mut().zip(&plan.purposes) {
-            op.when_refused = WhenRefused::Free;
             (op.action, op.cost) = match (purpose, op.action) {
                 // A controller's total belongs to all keys.
-                (Purpose::Total { .. }, _) => (Action::Charge, op.cost),
+                (Purpose::Total { .. }, _) => (Action::Look, op.cost),
                 (_, Action::Refund) => (action, 0),
                 _ => (action, op.cost),
             };
         }
-        // With one operation that always refuses, the rest are judged and never charged.
-        let never = Shape::Ledger(LedgerShape { capacity: 0, expiry: Expiry::After(0), fade: 0 });
-        plan.ops.push(Op {
-            vote: Vote::Refuse,
-            descriptor: u16::MAX,
-            ..Op::new(Key::default(), never, Action::Charge, 1)
-        });
-        self.memory.apply(&mut plan.ops);
-        plan.ops.pop();
+        self.apply_or_fail(&mut plan.ops).await?;
+
         if action == Action::Clear {
             plan.ops.iter().for_each(|op| self.lines.wake(op.key));
         }

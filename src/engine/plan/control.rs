@@ -62,7 +62,7 @@ impl<'a> Plan<'a> {
             };
             if admitted || !all().any(limit_refuses) {
                 let cost = call.descriptors[usize::from(op.descriptor)].cost.unwrap_or(call.cost);
-                controller.count(op.key, *weight, cost, admitted);
+                controller.count(op.key, *weight, cost, !op.outcome.over, admitted);
             }
         }
     }

@@ -152,6 +152,7 @@ impl<'a> Plan<'a> {
                     },
                     when_refused: charging::when_refused(limit, descriptor, settings),
                     debt_ceiling: charging::debt_ceiling(limit, size, &shape),
+                    arrears: 0,
                     outcome: Outcome::default(),
                 };
                 self.ops.push(op);

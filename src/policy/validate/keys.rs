@@ -49,6 +49,7 @@ pub(super) const LIMIT: Place = Place {
         "lease",
         "max_wait",
         "controller",
+        "on_store_failure",
     ],
 };
 

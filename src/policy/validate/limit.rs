@@ -15,6 +15,7 @@ use crate::algorithm::{
 use crate::policy::document::{Node, Quoted};
 use crate::policy::limit::{default_align, tag};
 use crate::policy::{Charge, Limit, Options};
+use crate::store::OnStoreFailure;
 use crate::time::{Calendar, Micros, Unit, parse_duration};
 
 const MAX_LIMITS_PER_RULE: usize = 32;
@@ -111,6 +112,12 @@ impl Validator<'_> {
         let window = has_window.then(|| window(fields)).flatten();
         let charge =
             fields.choice("charge", &[("admitted", Charge::Admitted), ("always", Charge::Always)]);
+        let answers = [
+            ("local", OnStoreFailure::Local),
+            ("allow", OnStoreFailure::Allow),
+            ("deny", OnStoreFailure::Deny),
+        ];
+        let on_store_failure = fields.choice("on_store_failure", &answers);
         let controller = self.controllers.mention(&self.domain, fields);
         let algorithm = algorithm(fields, window, self.options)?;
         let window = if has_window { window?.length } else { 0 };
@@ -124,6 +131,7 @@ impl Validator<'_> {
             names_algorithm: fields.has("algorithm"),
             plain: !keys::OUR_LIMIT_KEYS.iter().any(|key| fields.has(key)),
             charge,
+            on_store_failure,
             controller,
         })
     }

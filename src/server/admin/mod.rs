@@ -17,7 +17,7 @@ use super::http::exchange::{
 };
 use super::{net::Connection, service::Service, wire::Request};
 use crate::Call;
-use crate::engine::admin::{BadOverride, Override, OverrideTarget, TextEntry};
+use crate::engine::admin::{Override, OverrideTarget, Refusal, TextEntry};
 use crate::telemetry;
 use crate::time::{MAX_WINDOW, micros, parse_duration};
 
@@ -87,7 +87,7 @@ async fn inspect(
     service: &Service,
 ) -> Result<HttpResponse, Failure> {
     let mut call = Call::new("");
-    request.describe(&mut call, None)?;
+    request.describe(&mut call)?;
     Ok(match path {
         "/v1/usage" => json(&service.engine.usage(&call).await?),
         "/v1/reset" => json(&service.engine.reset(&call).await?),
@@ -119,8 +119,13 @@ impl NewOverride {
     }
 }
 
-impl From<BadOverride> for Failure {
-    fn from(error: BadOverride) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, error)
+impl From<Refusal> for Failure {
+    fn from(error: Refusal) -> Self {
+        let status = if matches!(error, Refusal::Store(_)) {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::BAD_REQUEST
+        };
+        Self::new(status, error)
     }
 }

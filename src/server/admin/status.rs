@@ -15,6 +15,7 @@ pub(super) fn of(service: &Service) -> Value {
         domains.truncate(MAX_DOMAINS);
         json!({"domains": domains, "domain_count": policy.domain_count(), "rule_count": policy.rule_count()})
     });
+    let redis = engine.store_status();
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "healthy": service.is_healthy(),
@@ -22,7 +23,7 @@ pub(super) fn of(service: &Service) -> Value {
         "shadow_mode": config.settings.shadow_mode,
         "policy": policy,
         "reload": meters.policy_loads.get(),
-        "store": {"kind": "memory", "available": true, "memory": engine.memory_use(), "max_memory": config.settings.max_memory},
+        "store": {"kind": if redis.is_some() { "redis" } else { "memory" }, "available": redis.as_ref().is_none_or(|it| it.error.is_none()), "redis": redis, "memory": engine.memory_use(), "max_memory": config.settings.max_memory},
         "state_file": config.state.as_ref().map(|_| meters.state_saves.get()),
         "certificates": config.tls.as_ref().map(|_| meters.certificate_loads.get()),
         "controllers": engine.controllers(),

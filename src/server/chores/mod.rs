@@ -38,6 +38,28 @@ pub(super) async fn control(service: Arc<Service>) {
     }
 }
 
+/// Keeps a replica in step with the others, and logs when Redis goes and comes.
+pub(super) async fn keep_in_step(service: Arc<Service>) {
+    let log_changes = async {
+        let mut was_up = None;
+        while let Some(status) = service.engine.store_status() {
+            match (was_up.replace(status.error.is_none()), status.error) {
+                (None | Some(true), Some(error)) => tracing::error!(
+                    store = status.url,
+                    error,
+                    "Redis is not available; limits follow on_store_failure"
+                ),
+                (None | Some(false), None) => {
+                    tracing::info!(store = status.url, "sharing counters through Redis")
+                }
+                _ => {}
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    tokio::join!(service.engine.keep_in_step(), log_changes);
+}
+
 pub(super) async fn follow_certificates(tls: Arc<Tls>, service: Arc<Service>) {
     // Starting from nothing catches a change between the first reading and now.
     let mut watch = Watch::unseen(tls.settings.files(), policy::Options::default());

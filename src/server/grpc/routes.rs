@@ -84,18 +84,18 @@ impl Routes {
             Method::ShouldRateLimit => Ok(service
                 .decide(Request::from_protobuf(message), caller, terms)?
                 .map(|reply| proto::frame(&reply.message))),
-            Method::Release => at_once(message, |request| service.release(request)),
-            Method::ReportLoad => at_once(message, |request| service.report(request)),
+            Method::Release => Ok(service
+                .release(decode(message)?, terms.timeout)?
+                .map(|reply| proto::frame(&reply))),
+            Method::ReportLoad => {
+                Ok(Answer::Now(proto::frame(&service.report(&decode(message)?)?)))
+            }
         }
     }
 }
 
-fn at_once<Q: Message + Default, R: Message>(
-    message: Bytes,
-    method: impl FnOnce(&Q) -> Result<R, BadRequest>,
-) -> Result<Answer<Bytes>, Status> {
-    let request = Q::decode(message).map_err(BadRequest::from)?;
-    Ok(Answer::Now(proto::frame(&method(&request)?)))
+fn decode<T: Message + Default>(message: Bytes) -> Result<T, BadRequest> {
+    Ok(T::decode(message)?)
 }
 
 impl From<BadRequest> for Status {

@@ -7,7 +7,6 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::InvalidCall;
 use crate::server::net::{ARRIVAL_TIMEOUT, Arriving};
 use crate::server::{MAX_REQUEST_BYTES, wire::BadRequest};
 use crate::text::{Escaped, without_bom};
@@ -46,12 +45,6 @@ impl Failure {
 impl From<BadRequest> for Failure {
     fn from(error: BadRequest) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error)
-    }
-}
-
-impl From<InvalidCall> for Failure {
-    fn from(error: InvalidCall) -> Self {
-        BadRequest::from(error).into()
     }
 }
 

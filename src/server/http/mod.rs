@@ -72,7 +72,7 @@ async fn route(
         "/v1/release" | "/v1/load" if request.method() != Method::POST => {
             Err(Failure::wrong_method())
         }
-        "/v1/release" => Ok(json(&service.release(&read_json(request).await?)?)),
+        "/v1/release" => Ok(json(&service.release(read_json(request).await?, None)?.wait().await)),
         "/v1/load" => Ok(json(&service.report(&read_json(request).await?)?)),
         "/healthcheck" if service.is_healthy() => Ok(text(StatusCode::OK, "OK")),
         "/healthcheck" => Ok(text(StatusCode::INTERNAL_SERVER_ERROR, "")),

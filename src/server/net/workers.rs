@@ -16,7 +16,10 @@ impl Workers {
         let start = |index| {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let handle = runtime.handle().clone();
-            let run = move || runtime.block_on(future::pending::<()>());
+            let run = move || {
+                crate::threads::set_number(index);
+                runtime.block_on(future::pending::<()>());
+            };
             thread::Builder::new().name(format!("{name}-{index}")).spawn(run)?;
             Ok(handle)
         };

@@ -3,8 +3,6 @@
 //! Its strings are bytes here. Envoy forwards header bytes that are not UTF-8 and admits the request
 //! when the call fails, so a strict decoder would let any caller skip every limit.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, de::IgnoredAny};
@@ -122,13 +120,9 @@ impl Request {
     }
 
     /// Fills in an empty call. Returning one would copy it several times.
-    pub fn describe<'a>(
-        &'a self,
-        call: &mut Call<'a>,
-        patience: Option<Duration>,
-    ) -> Result<(), BadRequest> {
+    pub fn describe<'a>(&'a self, call: &mut Call<'a>) -> Result<(), BadRequest> {
         call.domain = &self.domain;
-        call.patience = patience;
+
         call.cost = self.hits_addend.max(1).into();
         call.descriptors.resize_with(self.descriptors.len(), Default::default);
         for (to, from) in call.descriptors.iter_mut().zip(&self.descriptors) {

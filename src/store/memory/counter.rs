@@ -25,7 +25,7 @@ impl Worth {
     /// That of a key that was refused, or that holds a lease.
     pub const HIGHEST: Self = Self(u8::MAX);
 
-    fn of(op: &Op) -> Self {
+    pub fn of(op: &Op) -> Self {
         if op.outcome.over {
             return Self::HIGHEST;
         }
@@ -45,20 +45,21 @@ impl Counter {
                 match action {
                     Action::Refund => ledger.refund(cost),
                     Action::Clear => ledger.refund(u64::MAX),
-                    Action::Charge | Action::Release { .. } => {}
+                    Action::Charge | Action::Look | Action::Release { .. } => {}
                 }
-                action == Action::Charge && !ledger.fits(shape, now, ahead.saturating_add(cost))
+                matches!(action, Action::Charge | Action::Look)
+                    && !ledger.fits(shape, now, ahead.saturating_add(cost))
             }
             (View::Meter(meter), Shape::Meter(shape), action) => {
                 match action {
                     Action::Refund => meter.refund(shape, cost),
                     Action::Clear => meter.refund(shape, u64::MAX),
-                    Action::Charge | Action::Release { .. } => {}
+                    Action::Charge | Action::Look | Action::Release { .. } => {}
                 }
-                action == Action::Charge && !meter.fits(shape, ahead, cost)
+                matches!(action, Action::Charge | Action::Look) && !meter.fits(shape, ahead, cost)
             }
             (View::Leases(leases), Shape::Leases(shape), action) => match action {
-                Action::Charge => {
+                Action::Charge | Action::Look => {
                     leases.used().saturating_add(ahead).saturating_add(cost) > shape.capacity
                 }
                 Action::Release { expires } => !leases.release(expires, shape.id),
@@ -114,11 +115,8 @@ impl Counter {
             _ => {}
         }
         // A mere look does not make a blocked key less so.
-        self.worth = if cost == 0 && op.action == Action::Charge {
-            self.worth.max(Worth::of(op))
-        } else {
-            Worth::of(op)
-        };
+        self.worth =
+            if cost == 0 || op.action == Action::Look { self.worth } else { Worth::of(op) };
     }
 }
 

@@ -8,6 +8,8 @@ pub(super) struct Leases {
     /// Counts by expiry and id.
     open: BTreeMap<(Micros, u64), u64>,
     sum: u64,
+    /// The expiry of the entry that stands for leases known only by their number.
+    unknown: Micros,
 }
 
 impl Leases {
@@ -43,6 +45,18 @@ impl Leases {
     /// Whether the lease was open.
     pub fn release(&mut self, expires: Micros, id: u64) -> bool {
         self.open.remove(&(expires, id)).inspect(|count| self.sum -= count).is_some()
+    }
+
+    /// Makes the sum `total`, by dropping the oldest leases or with one entry for those not known.
+    pub fn make_up(&mut self, total: u64, expires: Micros) {
+        self.release(self.unknown, 0);
+        while let Some(oldest) = self.open.first_entry().filter(|_| self.sum > total) {
+            self.sum -= oldest.remove();
+        }
+        if self.sum < total {
+            self.unknown = expires;
+            self.add(expires, 0, total - self.sum);
+        }
     }
 
     /// When at most `room` is left open, if nothing is released before.

@@ -8,6 +8,7 @@ mod counter;
 mod leases;
 mod ledger;
 mod meter;
+mod mirror;
 mod shard;
 mod slot;
 mod snapshot;
@@ -22,7 +23,7 @@ use smallvec::SmallVec;
 
 use self::{budget::Budget, shard::Shard, slot::Slot};
 use super::{Action, Key, Op, refused};
-use crate::time::Clock;
+use crate::time::{Clock, Micros};
 
 /// Many shards keep each rehash and each sweep short.
 const SHARD_BITS: u32 = 10;
@@ -117,6 +118,10 @@ impl MemoryStore {
     /// Drops the idle counters of one shard.
     pub fn sweep(&self, shard: usize) {
         self.shards[shard % SHARDS].lock().sweep(self.clock.now(), &self.budget);
+    }
+
+    pub fn now(&self) -> Micros {
+        self.clock.now()
     }
 
     pub fn usage(&self) -> MemoryUse {

@@ -76,7 +76,7 @@ impl ServiceStats {
             load_errors: loads.failures,
             rescued: engine.stats().map_or(0, |stats| stats.rescued_calls.load(Relaxed)),
             invalid: meters.invalid_requests.load(Relaxed),
-            store_errors: 0,
+            store_errors: engine.store_status().map_or(0, |store| store.fallbacks),
             requests: meters.grpc_latency.buckets().iter().sum(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use weir::{Engine, Settings, Unit, policy::Options};
+use weir::{Settings, Unit, policy::Options};
 
 use super::RATE_ALGORITHMS;
 use crate::support::rig::{Rig, call};
@@ -147,26 +147,4 @@ fn the_largest_numbers_do_not_overflow() {
             assert!(rig.ask(&format!("user=a#-{} user=a#{limit}", u64::MAX)).admitted);
         }
     }
-}
-
-#[test]
-fn idle_counters_are_dropped_and_busy_ones_kept() {
-    for algorithm in RATE_ALGORITHMS {
-        let rig = Rig::limit(&format!("algorithm: {algorithm}, limit: 1, window: 1s"));
-        (0..100).for_each(|user| assert!(rig.ask(&format!("user={user}")).admitted));
-        rig.advance(2.0);
-        assert!(rig.ask("user=busy").admitted && rig.ask("user=looking#0").admitted);
-        (0..Engine::SWEEP_PARTS).for_each(|part| rig.engine.sweep(part));
-        assert_eq!(rig.engine.memory_use().counters, 1, "{algorithm}");
-    }
-}
-
-#[test]
-fn new_keys_push_out_idle_ones_without_a_sweep() {
-    let rig = Rig::limit("limit: 1, window: 1s");
-    for user in 0..50_000 {
-        assert!(rig.ask(&format!("user={user}")).admitted);
-        rig.advance(0.01);
-    }
-    assert!(rig.engine.memory_use().counters < 8 * Engine::SWEEP_PARTS);
 }

@@ -18,9 +18,9 @@ fn a_lease_is_released_once_or_expires() {
     let lease = rig.ask("user=a").lease.unwrap();
     assert!(lease.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
     assert_eq!(rig.admitted("user=a", 2), 1);
-    assert!(rig.engine.release(&lease));
+    assert!(rig.release(&lease));
     assert_eq!(rig.admitted("user=a", 2), 1);
-    assert!(!rig.engine.release(&lease));
+    assert!(!rig.release(&lease));
     let refused = rig.ask("user=a");
     assert_eq!((refused.lease, refused.retry_after), (None, Some(Duration::from_secs(30))));
     rig.advance(30.0);
@@ -43,10 +43,10 @@ fn one_lease_covers_a_call_and_no_altered_or_foreign_one_frees_anything() {
     });
     let cut = (0..lease.len()).map(|length| lease[..length].to_owned());
     for forged in flipped.chain(cut).chain(Rig::rules(&rules).ask("user=a").lease) {
-        assert!(!rig.engine.release(&forged), "{forged}");
+        assert!(!rig.release(&forged), "{forged}");
     }
     assert_eq!((rig.remaining("user=a"), rig.remaining("site=all")), (0, 1));
-    assert!(rig.engine.release(&lease));
+    assert!(rig.release(&lease));
     assert_eq!((rig.remaining("user=a"), rig.remaining("site=all")), (2, 2));
 }
 
@@ -73,7 +73,7 @@ fn leases_follow_a_naive_model() {
             match (step, leases.len().checked_sub(1 + amount)) {
                 (0, _) => (now, ()) = (now + amount, rig.advance(amount as f64)),
                 (1, Some(index)) => {
-                    prop_assert_eq!(rig.engine.release(&leases[index].0), open(&leases[index]) > 0);
+                    prop_assert_eq!(rig.release(&leases[index].0), open(&leases[index]) > 0);
                     leases[index].1 = 0;
                 }
                 _ => {

@@ -1,7 +1,8 @@
-//! The cap on memory.
+//! What the memory store keeps, and what it drops.
 
 use weir::{Engine, Settings};
 
+use super::RATE_ALGORITHMS;
 use crate::support::policy;
 use crate::support::rig::Rig;
 
@@ -10,7 +11,7 @@ const CAP: usize = 2 << 20;
 fn capped(rules: &str) -> Rig {
     let mut settings = Settings::default();
     settings.max_memory = CAP;
-    Rig::with(&policy(rules), settings, Default::default())
+    Rig::in_memory(&policy(rules), settings, Default::default())
 }
 
 fn assert_within_cap(rig: &Rig) {
@@ -65,4 +66,26 @@ fn leases_and_huge_counts_stay_within_the_cap() {
         (0..40_000).for_each(|user| drop(rig.ask(&format!("user={user}#{cost}"))));
         assert_within_cap(&rig);
     }
+}
+
+#[test]
+fn idle_counters_are_dropped_and_busy_ones_kept() {
+    for algorithm in RATE_ALGORITHMS {
+        let rig = Rig::limit(&format!("algorithm: {algorithm}, limit: 1, window: 1s"));
+        (0..100).for_each(|user| assert!(rig.ask(&format!("user={user}")).admitted));
+        rig.advance(2.0);
+        assert!(rig.ask("user=busy").admitted && rig.ask("user=looking#0").admitted);
+        (0..Engine::SWEEP_PARTS).for_each(|part| rig.engine.sweep(part));
+        assert_eq!(rig.engine.memory_use().counters, 1, "{algorithm}");
+    }
+}
+
+#[test]
+fn new_keys_push_out_idle_ones_without_a_sweep() {
+    let rig = Rig::limit("limit: 1, window: 1s");
+    for user in 0..50_000 {
+        assert!(rig.ask(&format!("user={user}")).admitted);
+        rig.advance(0.01);
+    }
+    assert!(rig.engine.memory_use().counters < 8 * Engine::SWEEP_PARTS);
 }

@@ -4,7 +4,7 @@ mod admin;
 mod endurance;
 mod metrics;
 mod reload;
-mod state;
+pub mod state;
 mod tls;
 mod traces;
 

@@ -12,7 +12,7 @@ use crate::support::traffic::Traffic;
 use crate::support::weir::{Weir, command, json_request, run};
 use crate::support::{assert_contains, directory, eventually, http, in_repo, policy, seeded};
 
-const RULES: &str = "- {key: window, rate_limit: {limit: 10, unit: day}}
+pub const RULES: &str = "- {key: window, rate_limit: {limit: 10, unit: day}}
 - {key: log, rate_limit: {algorithm: sliding_log, limit: 10, unit: hour}}
 - {key: bucket, rate_limit: {algorithm: token_bucket, limit: 10, unit: hour}}
 - {key: bytes, rate_limit: {algorithm: token_bucket, limit: 1000000000000, unit: year}}
@@ -26,7 +26,7 @@ fn restored(saved: &[u8], now: Duration) -> Result<Rig, BadState> {
     let clock = ManualClock::at(now);
     let engine =
         Engine::with(Policy::parse(&policy(RULES)).unwrap(), Settings::default(), clock.clone());
-    Ok(Rig { engine: engine.restore(saved)?, clock })
+    Ok(Rig::around(engine.restore(saved)?, clock))
 }
 
 fn start(folder: &Path, interval: &str) -> Result<Weir, String> {

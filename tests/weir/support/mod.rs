@@ -4,6 +4,7 @@ pub mod app;
 pub mod certificates;
 pub mod envoy;
 pub mod http;
+pub mod redis;
 pub mod rig;
 pub mod traffic;
 pub mod weir;
@@ -24,6 +25,11 @@ impl Drop for Process {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+pub fn signal(process: &Process, name: &str) {
+    let kill = format!("kill -{name} {}", process.0.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
 pub fn in_repo(path: &str) -> PathBuf {

@@ -1,9 +1,10 @@
 use std::time::Duration;
 
+use tokio::runtime::{Builder, Runtime};
 use weir::policy::{Options, Source};
 use weir::{Call, Decision, Descriptor, Engine, ManualClock, Policy, Settings, Standing};
 
-use super::{policy, user_policy};
+use super::{policy, redis::with_other_store, user_policy};
 
 /// 2027-01-04 00:00 UTC, a Monday, and a boundary of every window up to a day.
 pub const START: Duration = Duration::from_secs(1_799_020_800);
@@ -12,6 +13,8 @@ pub const START: Duration = Duration::from_secs(1_799_020_800);
 pub struct Rig {
     pub engine: Engine,
     pub clock: ManualClock,
+    /// An engine on Redis needs one.
+    runtime: Option<Runtime>,
 }
 
 impl Rig {
@@ -25,10 +28,33 @@ impl Rig {
     }
 
     pub fn with(yaml: &str, settings: Settings, options: Options) -> Self {
+        let in_memory = || Self::in_memory(yaml, settings.clone(), options);
+        with_other_store(|url, prefix| in_memory().shared(url, prefix)).unwrap_or_else(in_memory)
+    }
+
+    pub fn on_redis(yaml: &str, url: &str) -> Self {
+        Self::on_redis_under(yaml, url, &fastrand::u64(..).to_string())
+    }
+
+    pub fn on_redis_under(yaml: &str, url: &str, prefix: &str) -> Self {
+        Self::in_memory(yaml, Settings::default(), Options::default()).shared(url, prefix)
+    }
+
+    pub fn around(engine: Engine, clock: ManualClock) -> Self {
+        Self { engine, clock, runtime: None }
+    }
+
+    fn shared(self, url: &str, prefix: &str) -> Self {
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        let engine = runtime.block_on(self.engine.share_with_own_clock(url, prefix)).unwrap();
+        Self { engine, clock: self.clock, runtime: Some(runtime) }
+    }
+
+    pub fn in_memory(yaml: &str, settings: Settings, options: Options) -> Self {
         let sources = [Source { name: "test".into(), text: yaml.into() }];
         let policy = Policy::from_sources(&sources, options).unwrap_or_else(|it| panic!("{it}"));
         let clock = ManualClock::at(START);
-        Self { engine: Engine::with(policy, settings, clock.clone()), clock }
+        Self::around(Engine::with(policy, settings, clock.clone()), clock)
     }
 
     pub fn change_limit(&self, limit: &str) {
@@ -40,7 +66,15 @@ impl Rig {
     }
 
     pub fn decide(&self, call: &Call) -> Decision {
-        self.engine.decide(call).unwrap()
+        let Some(runtime) = &self.runtime else { return self.engine.decide(call).unwrap() };
+        let decision = runtime.block_on(self.engine.decide_anywhere(call)).unwrap();
+        assert_eq!(self.engine.store_fallbacks(), 0, "Redis did not answer {call:?}");
+        decision
+    }
+
+    pub fn release(&self, lease: &str) -> bool {
+        let Some(runtime) = &self.runtime else { return self.engine.release(lease) };
+        runtime.block_on(self.engine.release_anywhere(lease.as_bytes(), None))
     }
 
     /// Decides a call written as for [`call`].

@@ -11,7 +11,7 @@ use weir::proto::rate_limit_response::Code;
 use weir::proto::rate_limit_service_client::RateLimitServiceClient;
 use weir::proto::{RateLimitDescriptor, RateLimitRequest, RateLimitResponse};
 
-use super::{Process, directory, eventually, http};
+use super::{Process, directory, eventually, http, redis::with_other_store};
 
 /// The binary, serving on free loopback ports.
 pub struct Weir {
@@ -83,6 +83,9 @@ impl Weir {
         command
             .envs(["WEIR_GRPC", "WEIR_HTTP", "WEIR_ADMIN"].map(|name| (name, "127.0.0.1:0")))
             .env("WEIR_DRAIN", "0s");
+        with_other_store(|url, prefix| {
+            _ = command.env("WEIR_STORE", url).env("WEIR_STORE_PREFIX", prefix)
+        });
         Self::spawn(command.envs(variables.iter().copied()))
     }
 
@@ -153,8 +156,7 @@ impl Weir {
     }
 
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.process.0.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        super::signal(&self.process, name);
     }
 }
 

@@ -1,0 +1,75 @@
+//! Where counters live.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use crate::cli::values;
+use crate::store::OnStoreFailure;
+use crate::store::redis::{Deployment, RedisConfig};
+use crate::tls::{ClientTls, KeyPair};
+
+const MAX_PREFIX_BYTES: usize = 64;
+
+#[derive(Args)]
+#[command(next_help_heading = "Sharing counters")]
+pub(in crate::cli) struct StoreFlags {
+    /// memory, redis://, rediss://, redis+sentinel://, redis+cluster:// or redis+unix://
+    #[arg(long, value_name = "URL", default_value = "memory", hide_env_values = true)]
+    store: String,
+    /// What every key in Redis starts with
+    #[arg(long, value_name = "TEXT", default_value = "weir:")]
+    store_prefix: String,
+    /// A file that holds Redis's password; or set WEIR_STORE_PASSWORD
+    #[arg(long, value_name = "FILE")]
+    store_password_file: Option<PathBuf>,
+    /// For rediss: trust the authorities in this PEM file, not the system's
+    #[arg(long, value_name = "FILE")]
+    store_ca: Option<PathBuf>,
+    /// For rediss: show this certificate
+    #[arg(long, value_name = "FILE", requires = "store_key")]
+    store_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", requires = "store_cert")]
+    store_key: Option<PathBuf>,
+    /// What limits answer while Redis does not, unless they say themselves
+    #[arg(long, value_name = "ANSWER", default_value = "local", ignore_case = true)]
+    pub on_store_failure: OnStoreFailure,
+}
+
+impl StoreFlags {
+    pub fn config(self) -> Result<Option<RedisConfig>> {
+        if self.store.trim().eq_ignore_ascii_case("memory") {
+            return Ok(None);
+        }
+        let mut main = Deployment::parse(&self.store).context("the --store URL is not valid")?;
+        let password = self.store_password_file.as_deref().map(values::secret_file).transpose()?;
+        main.login.password =
+            password.or(values::variable("WEIR_STORE_PASSWORD")).or(main.login.password);
+        let identity = self
+            .store_cert
+            .zip(self.store_key)
+            .map(|(certificate, key)| KeyPair { certificate, key });
+        match &mut main.tls {
+            Some(tls) => tls.files = ClientTls { ca: self.store_ca, identity, server_name: None },
+            None => ensure!(
+                self.store_ca.is_none() && identity.is_none(),
+                "certificates for the store need a rediss:// URL"
+            ),
+        }
+        Ok(Some(RedisConfig { main, per_second: None, prefix: checked_prefix(self.store_prefix)? }))
+    }
+}
+
+pub(in crate::cli) fn checked_prefix(prefix: String) -> Result<String> {
+    ensure!(
+        prefix.len() <= MAX_PREFIX_BYTES,
+        "the key prefix is longer than {MAX_PREFIX_BYTES} bytes"
+    );
+    ensure!(
+        !prefix.contains(['{', '}']),
+        "the key prefix has a brace, which would change how a cluster places keys"
+    );
+    Ok(prefix)
+}

@@ -1,0 +1,133 @@
+//! One controller on several replicas. One of them leads: it hears what all have seen, and decides
+//! for all.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::{Deserialize, Serialize};
+
+use super::shares::{Demand, Shares};
+use super::{Controller, envoy::Samples, law::Law, report::Reading};
+use crate::time::{Micros, SECOND};
+
+/// How long a replica's last word on its demand counts, and how long one goes on following a
+/// leader that it cannot reach.
+const PATIENCE: Micros = 5 * SECOND / 2;
+
+#[derive(Default)]
+pub(super) struct Peers {
+    pub following: bool,
+    /// When the last meeting worked, unless this replica is on its own.
+    met: Option<Micros>,
+    /// A follower's last second, until it is sent.
+    pub unsent: Option<Demand>,
+    demand: HashMap<String, (Demand, Micros)>,
+    /// How many had demand.
+    pub busy: usize,
+}
+
+/// What a follower has seen since it last told.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct News {
+    replica: String,
+    admitted: f64,
+    demand: Option<Demand>,
+    samples: Samples,
+    reports: Vec<(Box<str>, Reading)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ruling {
+    rate: f64,
+    shares: Shares,
+    demand: f64,
+    admitted: f64,
+    reading: Option<f64>,
+    reporters: usize,
+    silent: bool,
+    busy: usize,
+}
+
+impl Peers {
+    /// Adds the followers' demand to the leader's own.
+    pub fn pool(&mut self, own: &mut Demand, now: Micros) {
+        self.demand.retain(|_, (demand, heard)| demand.total > 0.0 && now < *heard + PATIENCE);
+        self.busy = self.demand.len() + usize::from(own.total > 0.0);
+        self.demand.values().for_each(|(demand, _)| own.absorb(demand));
+    }
+}
+
+impl Controller {
+    /// What to bring to a meeting: a follower its news, and a leader its ruling.
+    pub fn brief(&self, replica: &str) -> (String, String) {
+        let state = &mut *self.state.lock();
+        let json = |text: serde_json::Result<String>| text.unwrap_or_default();
+        if state.peers.following {
+            let news = News {
+                replica: replica.into(),
+                admitted: std::mem::take(&mut self.demand.lock().admitted),
+                demand: state.peers.unsent.take(),
+                samples: std::mem::take(&mut self.samples.lock()),
+                reports: self.reporters.lock().drain(),
+            };
+            return (json(serde_json::to_string(&news)), String::new());
+        }
+        let [per_weight, least] =
+            [&self.share_per_weight, &self.least_share].map(|it| f64::from_bits(it.load(Relaxed)));
+        let super::ControllerStatus { demand, admitted, reading, reporters, silent, .. } =
+            state.status;
+        let ruling = Ruling {
+            rate: self.rate(),
+            shares: Shares { per_weight, least },
+            demand,
+            admitted,
+            reading,
+            reporters,
+            silent,
+            busy: state.peers.busy,
+        };
+        (String::new(), json(serde_json::to_string(&ruling)))
+    }
+
+    /// Takes in a meeting's outcome. `ruling` is another replica's, if there is one to follow or inherit.
+    pub fn debrief(&self, leads: bool, ruling: &str, news: &[String], now: Micros) {
+        let state = &mut *self.state.lock();
+        if let Ok(Ruling { rate, shares, demand, admitted, reading, reporters, silent, busy }) =
+            serde_json::from_str(ruling)
+        {
+            self.publish(self.spec.clamp(rate), shares);
+            state.status = super::ControllerStatus {
+                demand,
+                admitted,
+                reading,
+                reporters,
+                silent,
+                ..state.status.clone()
+            };
+            state.peers.busy = busy;
+        }
+        if leads && (state.peers.following || !ruling.is_empty()) {
+            (state.law, state.heard) = (Law::new(&self.spec, self.rate()), now);
+        }
+        (state.peers.following, state.peers.met) = (!leads, Some(now));
+        for news in news.iter().filter_map(|json| serde_json::from_str::<News>(json).ok()) {
+            self.demand.lock().admitted += news.admitted;
+            self.samples.lock().absorb(&news.samples);
+            news.reports
+                .iter()
+                .for_each(|(name, reading)| _ = self.reporters.lock().record(name, *reading, now));
+            state.peers.demand.extend(news.demand.map(|demand| (news.replica, (demand, now))));
+        }
+    }
+
+    /// A replica that stays cut off steers alone, from its even part of the rate.
+    pub fn missed_meeting(&self, now: Micros) {
+        let state = &mut *self.state.lock();
+        if state.peers.met.take_if(|met| now > *met + PATIENCE).is_some() {
+            let rate = self.spec.clamp(self.rate() / state.peers.busy.max(1) as f64);
+            self.publish(rate, Shares { per_weight: 0.0, least: rate });
+            (state.law, state.peers) = (Law::new(&self.spec, rate), Peers::default());
+        }
+    }
+}

@@ -1,0 +1,88 @@
+-- A ledger whose entries can be taken out one by one: a sorted set of id and count, by expiry.
+-- The member 'sum' holds the sum, negated so that it sorts first. `a` is an entry's lifetime, and `b`
+-- and `c` are the halves of its id.
+
+local Leases = {}
+
+local function count_of(member)
+  return (unpack_from('<d', member, 9))
+end
+
+function Leases.load(key)
+  return { key = key, sum = -(redis.call('ZSCORE', key, 'sum') or 0), changed = false }
+end
+
+function Leases.advance(leases)
+  if leases.sum > 0 then
+    local time = format('%d', now)
+    local expired = redis.call('ZRANGEBYSCORE', leases.key, '(0', time)
+    for _, member in ipairs(expired) do
+      leases.sum, leases.changed = leases.sum - count_of(member), true
+    end
+    if #expired > 0 then
+      redis.call('ZREMRANGEBYSCORE', leases.key, '(0', time)
+    end
+  end
+end
+
+function Leases.used(leases)
+  return leases.sum
+end
+
+function Leases.fits(leases, op, ahead)
+  return leases.sum + ahead + op.cost <= op.capacity
+end
+
+function Leases.add(leases, op, cost)
+  if cost == 0 then
+    return 0
+  end
+  redis.call('ZADD', leases.key, format('%d', now + op.a), pack('<I4I4d', op.b, op.c, cost))
+  leases.sum, leases.changed = leases.sum + cost, true
+  return now + op.a
+end
+
+-- Envoy sends a negative hit after a refusal too, so it must free no lease.
+function Leases.remove(leases, op, amount)
+  if op.action == CLEAR then
+    redis.call('DEL', leases.key)
+    leases.sum, leases.changed = 0, true
+  elseif op.action == TAKE_OUT then
+    if redis.call('ZREM', leases.key, pack('<I4I4d', op.b, op.c, amount)) == 0 then
+      return false
+    end
+    leases.sum, leases.changed = leases.sum - amount, true
+  end
+  return true
+end
+
+function Leases.standing(leases)
+  leases.expires = leases.sum > 0 and tonumber(redis.call('ZRANGE', leases.key, '-1', '-1', 'WITHSCORES')[2]) or now
+  return leases.sum, max(leases.expires - now, 0)
+end
+
+function Leases.ready_in(leases, op, ahead)
+  local room, left = op.capacity - ahead - op.cost, leases.sum
+  if room < 0 then
+    return op.a
+  elseif left <= room then
+    return 0
+  end
+  local oldest = redis.call('ZRANGEBYSCORE', leases.key, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', format('%d', left - room))
+  for i = 1, #oldest, 2 do
+    left = left - count_of(oldest[i])
+    if left <= room then
+      return oldest[i + 1] - now
+    end
+  end
+  return op.a
+end
+
+function Leases.save(leases)
+  if leases.changed and leases.sum <= 0 then
+    redis.call('DEL', leases.key)
+  elseif leases.changed then
+    redis.call('ZADD', leases.key, format('%d', -leases.sum), 'sum')
+    redis.call('PEXPIRE', leases.key, milliseconds_until(leases.expires or now))
+  end
+end

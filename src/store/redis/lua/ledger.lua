@@ -1,0 +1,179 @@
+-- A ledger: counts that expire, oldest first.
+--
+-- The value is 'L', the sum, the places of the first and last live entry, and 16 bytes for each entry.
+-- Only its start is fetched at first, so a call's work does not depend on its length. In a state,
+-- entry i has its expiry at [2i - 1] and its count at [2i].
+
+local Ledger = {}
+local LEDGER_HEAD, ENTRY, PAGE = 17, 16, 64
+
+function Ledger.load(key)
+  local start = redis.call('GETRANGE', key, '0', '272')
+  local ledger = { false, false, key = key, start = start, sum = 0, first = 1, last = 0, changed = false }
+  if start ~= '' then
+    local letter
+    letter, ledger.sum, ledger.first, ledger.last = unpack_from('<c1dI4I4', start)
+    assert(letter == 'L' and ledger.sum >= 0 and ledger.sum <= MAX_COUNT and ledger.first >= 1, 'not a ledger')
+    assert(#start == 273 or #start >= LEDGER_HEAD + ledger.last * ENTRY, 'not a ledger')
+  end
+  return ledger
+end
+
+local function entry_bytes(ledger, from, to)
+  local offset, stop = LEDGER_HEAD + (from - 1) * ENTRY, LEDGER_HEAD + to * ENTRY
+  if stop <= #ledger.start or to < from then
+    return ledger.start:sub(offset + 1, stop)
+  end
+  return redis.call('GETRANGE', ledger.key, format('%d', offset), format('%d', stop - 1))
+end
+
+local function entry(ledger, i)
+  if not ledger[2 * i] then
+    if LEDGER_HEAD + i * ENTRY <= #ledger.start then
+      ledger[2 * i - 1], ledger[2 * i] = unpack_from('<dd', ledger.start, LEDGER_HEAD + 1 + (i - 1) * ENTRY)
+    else
+      -- A walk from the front gets a page at a time.
+      local page = entry_bytes(ledger, i, ledger[2 * i - 2] and min(ledger.last, i + PAGE) or i)
+      for j = i, i + floor(#page / ENTRY) - 1 do
+        if not ledger[2 * j] then
+          ledger[2 * j - 1], ledger[2 * j] = unpack_from('<dd', page, 1 + (j - i) * ENTRY)
+        end
+      end
+    end
+  end
+  return ledger[2 * i - 1], ledger[2 * i]
+end
+
+local function set_entry(ledger, i, expires, count, before)
+  ledger[2 * i - 1], ledger[2 * i] = expires, count
+  ledger.sum, ledger.changed = ledger.sum + (count - before), min(ledger.changed or i, i)
+end
+
+local function newest(ledger)
+  if ledger.last >= ledger.first then
+    return entry(ledger, ledger.last)
+  end
+end
+
+-- When a count that is added now expires. `a` is the rule, `b` its length and `c` its detail.
+local function expiry(op, open)
+  local rule, length, detail = op.a, op.b, op.c
+  if rule == 1 then
+    return now + length
+  elseif rule == 2 then
+    return open or now + length
+  elseif rule == 3 then
+    local elapsed = fmod(now, length)
+    if detail == 1 then
+      return now - elapsed + length
+    end
+    local start, remainder = scale((scale(elapsed, detail, length)), length, detail)
+    return now - elapsed + start + (remainder > 0 and 1 or 0) + length
+  end
+  return now < detail and detail or now - fmod(now - detail, length) + length
+end
+
+function Ledger.advance(ledger)
+  while ledger.first <= ledger.last do
+    local expires, count = entry(ledger, ledger.first)
+    if expires > now then
+      return
+    end
+    ledger.first, ledger.sum, ledger.changed = ledger.first + 1, ledger.sum - count, ledger.changed or ledger.last + 1
+  end
+end
+
+-- `d` is how long a count fades.
+function Ledger.used(ledger, op)
+  if op.d > 0 and ledger.first <= ledger.last then
+    local expires, count = entry(ledger, ledger.first)
+    if expires - now < op.d then
+      return ledger.sum - count + scale(count, expires - now, op.d)
+    end
+  end
+  return ledger.sum
+end
+
+function Ledger.fits(ledger, op, ahead)
+  return Ledger.used(ledger, op) + ahead + op.cost <= op.capacity
+end
+
+function Ledger.add(ledger, op, cost)
+  local count = min(cost, MAX_COUNT - ledger.sum)
+  if count == 0 then
+    return 0
+  end
+  local open, before = newest(ledger)
+  local expires = expiry(op, open) + op.d
+  if open and open >= expires then
+    set_entry(ledger, ledger.last, open, before + count, before)
+    return open
+  end
+  ledger.last = ledger.last + 1
+  set_entry(ledger, ledger.last, expires, count, 0)
+  return expires
+end
+
+-- Takes back the newest counts first; with `only`, just from the entry that expires then.
+function Ledger.remove(ledger, _, amount, only)
+  for i = ledger.last, ledger.first, -1 do
+    local expires, count = entry(ledger, i)
+    local taken = (not only or expires == only) and min(amount, count) or 0
+    set_entry(ledger, i, expires, count - taken, count)
+    amount = amount - taken
+    if count == taken and i == ledger.last then
+      ledger.last = i - 1
+    elseif amount == 0 or only and expires < only then
+      break
+    end
+  end
+  return true
+end
+
+function Ledger.standing(ledger, op)
+  local open = newest(ledger)
+  local reset = open and open - op.d > now and open - op.d or expiry(op)
+  return Ledger.used(ledger, op), reset - now
+end
+
+function Ledger.ready_in(ledger, op, ahead, reset_in)
+  local room, newer, ready = op.capacity - ahead - op.cost, ledger.sum, now
+  if room < 0 then
+    return reset_in
+  end
+  for i = ledger.first, ledger.last do
+    if newer <= room then
+      break
+    end
+    local count
+    ready, count = entry(ledger, i)
+    newer = newer - count
+    if op.d > 0 and newer <= room then
+      local early, remainder = scale(room - newer + 1, op.d, count)
+      ready = ready - (remainder > 0 and early or early - 1)
+    end
+  end
+  return max(ready - now, 0)
+end
+
+function Ledger.save(ledger)
+  local first, last = ledger.first, ledger.last
+  if not ledger.changed then
+    return
+  elseif last < first then
+    return redis.call('DEL', ledger.key)
+  end
+  local changed, tail = min(max(ledger.changed, first), last + 1), {}
+  for i = changed, last do
+    tail[i - changed + 1] = pack('<dd', entry(ledger, i))
+  end
+  local live, lifetime = last - first + 1, milliseconds_until((newest(ledger)))
+  -- A long value is rewritten only once half of it is dead.
+  if #ledger.start < 273 or first > live then
+    local value = pack('<c1dI4I4', 'L', ledger.sum, 1, live) .. entry_bytes(ledger, first, changed - 1)
+    return redis.call('SET', ledger.key, value .. table.concat(tail), 'PX', lifetime)
+  end
+  redis.call('SETRANGE', ledger.key, format('%d', LEDGER_HEAD + (changed - 1) * ENTRY), table.concat(tail))
+  redis.call('SETRANGE', ledger.key, '0', pack('<c1dI4I4', 'L', ledger.sum, first, last))
+  redis.call('PEXPIRE', ledger.key, lifetime)
+end

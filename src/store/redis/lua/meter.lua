@@ -1,0 +1,119 @@
+-- A meter: a level that drains by `a` hits every `b` microseconds. `c` is the longest wait, or -1.
+--
+-- The value is 'M', the level as whole hits and a part in units of 1/b, when it was last updated, and
+-- when it is empty.
+
+local Meter = {}
+local LONGEST_DRAIN = 6307200000000000
+
+local function time_to_drain(op, whole, part)
+  if whole == 0 and part == 0 then
+    return 0
+  elseif op.a == 0 then
+    return LONGEST_DRAIN
+  end
+  local time, remainder = scale(whole, op.b, op.a)
+  return min(time + divide_up(remainder + part, op.a), LONGEST_DRAIN)
+end
+
+local function below(whole, part, other_whole, other_part)
+  return whole < other_whole or whole == other_whole and part < other_part
+end
+
+-- Never below empty.
+local function subtract(op, whole, part, less_whole, less_part)
+  if below(whole, part, less_whole, less_part) then
+    return 0, 0
+  elseif part < less_part then
+    return whole - less_whole - 1, part + op.b - less_part
+  end
+  return whole - less_whole, part - less_part
+end
+
+local function set_level(meter, op, whole, part)
+  meter.whole, meter.part, meter.updated, meter.expires = whole, part, now, now + time_to_drain(op, whole, part)
+end
+
+function Meter.load(key)
+  local value = redis.call('GETRANGE', key, '0', '33')
+  local meter = { key = key, whole = 0, part = 0, updated = 0, expires = 0, changed = false }
+  if value ~= '' then
+    local letter
+    letter, meter.whole, meter.part, meter.updated, meter.expires = unpack_from('<c1dddd', value)
+    assert(letter == 'M' and #value == 33 and meter.whole >= 0 and meter.part >= 0 and meter.updated >= 0, 'not a meter')
+  end
+  return meter
+end
+
+function Meter.advance(meter, op)
+  local expires, whole, part = meter.expires, 0, 0
+  if now < expires then
+    whole, part = subtract(op, meter.whole, meter.part, scale(max(now - meter.updated, 0), op.a, op.b))
+    -- A lowered limit leaves the meter at most a window behind, or as long as it was going to be.
+    if whole >= op.capacity + op.a then
+      local most_whole, most_part = scale(expires - now, op.a, op.b)
+      if most_whole < op.capacity + op.a then
+        whole, part = op.capacity + op.a, 0
+      elseif below(most_whole, most_part, whole, part) then
+        whole, part = most_whole, most_part
+      end
+    end
+  end
+  set_level(meter, op, whole, part)
+  -- A new rate applies from the last call, so even a refusal is written down.
+  meter.changed = meter.changed or now < expires
+end
+
+function Meter.used(meter)
+  return meter.whole
+end
+
+-- The highest level at which the cost fits behind `ahead`, if there is one.
+local function highest_level(op, ahead)
+  local whole, part = op.capacity - op.cost, 0
+  if op.c >= 0 and op.cost > 0 then
+    local in_time, in_time_part = scale(op.c, op.a, op.b)
+    if in_time < whole then
+      whole, part = in_time, in_time_part
+    end
+  end
+  return whole >= ahead and whole - ahead, part
+end
+
+function Meter.fits(meter, op, ahead)
+  local whole, part = highest_level(op, ahead)
+  return whole and not below(whole, part, meter.whole, meter.part)
+end
+
+function Meter.add(meter, op, cost)
+  if cost > 0 then
+    local full = cost >= MAX_COUNT - meter.whole
+    set_level(meter, op, full and MAX_COUNT or meter.whole + cost, full and 0 or meter.part)
+    meter.changed = true
+  end
+  return 0
+end
+
+function Meter.remove(meter, op, amount)
+  set_level(meter, op, subtract(op, meter.whole, meter.part, amount, 0))
+  meter.changed = true
+  return true
+end
+
+function Meter.standing(meter)
+  return meter.part > 0 and meter.whole + 1 or meter.whole, meter.expires - now
+end
+
+function Meter.ready_in(meter, op, ahead, reset_in)
+  local whole, part = highest_level(op, ahead)
+  return whole and time_to_drain(op, subtract(op, meter.whole, meter.part, whole, part)) or max(reset_in, op.b)
+end
+
+function Meter.save(meter)
+  if meter.changed and meter.expires <= now then
+    redis.call('DEL', meter.key)
+  elseif meter.changed then
+    local value = pack('<c1dddd', 'M', meter.whole, meter.part, meter.updated, meter.expires)
+    redis.call('SET', meter.key, value, 'PX', milliseconds_until(meter.expires))
+  end
+end

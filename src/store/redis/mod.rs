@@ -1,0 +1,164 @@
+//! Counters in Redis, shared by replicas.
+//!
+//! A key is the prefix, `v1:`, one of 256 hash tags in braces, and the counter's 128 bits in base64.
+//! Few tags let a cluster's calls share scripts, and still spread them over all nodes.
+
+mod apply;
+mod config;
+mod lane;
+mod node;
+mod records;
+mod routes;
+mod script;
+
+pub(crate) use config::Deployment;
+pub(crate) use records::TableEdit;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use parking_lot::Mutex;
+use redis::{Cmd, RedisError};
+use smallvec::SmallVec;
+use tokio::runtime::Handle;
+
+use self::routes::Routes;
+use super::Key;
+use crate::time::Clock;
+
+/// For how long after a failure the store counts as unavailable.
+const FAILURE_MEMORY: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(crate) struct RedisConfig {
+    pub main: Deployment,
+    /// Takes the fixed windows of one second, as in envoyproxy/ratelimit.
+    pub per_second: Option<Deployment>,
+    pub prefix: String,
+}
+
+pub(crate) struct RedisStore {
+    /// The main deployment, then the one for windows of a second if there is one.
+    routes: Vec<Routes>,
+    shared: Arc<Shared>,
+}
+
+/// Why an operation has no outcome.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// Redis is known not to have charged it.
+    NotApplied,
+    /// It was sent, so it may yet be charged, and must not be sent again.
+    Unknown,
+    /// Its key holds something that Weir did not write.
+    Foreign,
+    /// Its slot has moved.
+    Elsewhere,
+}
+
+/// What all connections have in common.
+struct Shared {
+    /// With the format's version.
+    prefix: Vec<u8>,
+    clock: Arc<dyn Clock>,
+    /// Scripts use `clock` in place of Redis's, for tests.
+    lend_clock: bool,
+    last_failure: Mutex<Option<(Instant, String)>>,
+}
+
+impl RedisConfig {
+    /// Unusable files should stop the start, though an absent Redis does not.
+    pub fn check_certificates(&self) -> anyhow::Result<()> {
+        [&self.main]
+            .into_iter()
+            .chain(&self.per_second)
+            .flat_map(|it| &it.tls)
+            .try_for_each(|tls| tls.files.load().map(drop))
+    }
+}
+
+impl RedisStore {
+    /// Calls from each of `workers` stay on its thread. Nothing works until [`discover`](Self::discover).
+    pub fn new(
+        config: RedisConfig,
+        workers: &[Handle],
+        clock: Arc<dyn Clock>,
+        lend_clock: bool,
+    ) -> Self {
+        let prefix = format!("{}v1:", config.prefix).into();
+        let shared = Arc::new(Shared { prefix, clock, lend_clock, last_failure: Mutex::default() });
+        let deployments = [config.main].into_iter().chain(config.per_second);
+        Self {
+            routes: deployments
+                .map(|it| Routes::new(it, shared.clone(), workers.to_vec()))
+                .collect(),
+            shared,
+        }
+    }
+
+    /// Asks sentinels and clusters where the masters are now.
+    pub async fn discover(&self) {
+        for routes in &self.routes {
+            routes.discover().await;
+        }
+    }
+
+    /// The URL, without its passwords.
+    pub fn url(&self) -> String {
+        self.routes[0].deployment.to_string()
+    }
+
+    /// What is wrong, if anything is or just was.
+    pub fn trouble(&self) -> Option<String> {
+        let whole = self.routes.iter().all(Routes::is_whole);
+        match &*self.shared.last_failure.lock() {
+            Some((when, message)) if !whole || when.elapsed() < FAILURE_MEMORY => {
+                Some(message.clone())
+            }
+            _ => (!whole).then(|| "some keys have no known master".into()),
+        }
+    }
+}
+
+impl Shared {
+    fn key(&self, tag: u8, name: &[u8]) -> SmallVec<[u8; 96]> {
+        let mut key = SmallVec::from_slice(&self.prefix);
+        let [high, low] = tag_text(tag);
+        key.extend_from_slice(&[b'{', high, low, b'}']);
+        key.extend_from_slice(name);
+        key
+    }
+
+    /// Completes a command that applies operations.
+    fn with_operands(
+        &self,
+        mut command: Cmd,
+        keys: impl Iterator<Item = Key>,
+        calls: &[u8],
+    ) -> Cmd {
+        for key in keys {
+            command.arg(&self.key(tag_of(key), &name_of(key))[..]);
+        }
+        command.arg(calls).arg(self.lend_clock.then(|| self.clock.now()));
+        command
+    }
+
+    fn note_failure(&self, endpoint: &dyn std::fmt::Display, error: &RedisError) {
+        *self.last_failure.lock() = Some((Instant::now(), format!("{endpoint}: {error}")));
+    }
+}
+
+fn tag_of(key: Key) -> u8 {
+    key.0[0] as u8
+}
+
+fn tag_text(tag: u8) -> [u8; 2] {
+    [tag >> 4, tag & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
+}
+
+fn name_of(key: Key) -> [u8; 22] {
+    let mut name = [0; 22];
+    let _ = URL_SAFE_NO_PAD.encode_slice(key.to_bytes(), &mut name);
+    name
+}

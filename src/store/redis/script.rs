@@ -1,0 +1,117 @@
+//! The scripts, and the bytes that go to and from the one that applies operations.
+
+use std::sync::LazyLock;
+
+use bytes::{Buf, BufMut};
+use redis::Cmd;
+
+use crate::store::{Action, Expiry, MAX_COUNT, Op, Outcome, Shape, Vote, WhenRefused};
+use crate::time::{Micros, Unit};
+
+pub(super) struct Script {
+    pub source: &'static str,
+    hash: LazyLock<String>,
+}
+
+macro_rules! script {
+    ($($file:literal),+) => {{
+        const SOURCE: &str = concat!($(include_str!(concat!("lua/", $file))),+);
+        Script { source: SOURCE, hash: LazyLock::new(|| redis::Script::new(SOURCE).get_hash().into()) }
+    }};
+}
+
+pub(super) static APPLY: Script =
+    script!("numbers.lua", "ledger.lua", "leases.lua", "meter.lua", "apply.lua");
+pub(super) static MEET: Script = script!("meet.lua");
+pub(super) static TABLE: Script = script!("table.lua");
+
+const OUTCOME_BYTES: usize = 41;
+
+impl Script {
+    /// The start of a command that runs it on so many keys: by hash, or `in_full` where it is unknown.
+    pub fn command(&self, keys: usize, in_full: bool) -> Cmd {
+        let mut command = Cmd::with_capacity(keys + 5, 160 + 120 * keys);
+        if in_full {
+            command.arg("EVAL").arg(self.source).arg(keys);
+        } else {
+            command.arg("EVALSHA").arg(&*self.hash).arg(keys);
+        }
+        command
+    }
+}
+
+/// One call, for the script's batch. `now` need only be within an hour of Redis's time.
+pub(super) fn encode(ops: &[Op], now: Micros) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(2 + 78 * ops.len());
+    bytes.put_u16_le(ops.len() as u16);
+    for op in ops {
+        let (kind, details) = shape(&op.shape, now);
+        let (action, cost, expires) = match op.action {
+            Action::Charge => (1, op.cost, 0),
+            Action::Look => (5, op.cost, 0),
+            Action::Refund => (2, op.cost, 0),
+            Action::Clear => (3, u64::MAX, 0),
+            Action::Release { expires } => (4, op.cost, expires),
+        };
+        let vote = match op.vote {
+            Vote::Refuse => 1,
+            Vote::Quota => 2,
+            Vote::Abstain => 3,
+        };
+        let when_refused = match op.when_refused {
+            WhenRefused::Free => 1,
+            WhenRefused::IfOver => 2,
+            WhenRefused::Always => 3,
+        };
+        bytes.extend([kind, action, vote, when_refused]);
+        bytes.put_u16_le(op.descriptor);
+        for count in [cost, op.shape.capacity(), op.debt_ceiling, op.arrears, expires] {
+            bytes.put_f64_le(count.min(MAX_COUNT + 1) as f64);
+        }
+        details.into_iter().for_each(|detail| bytes.put_f64_le(detail));
+    }
+    bytes
+}
+
+fn shape(shape: &Shape, now: Micros) -> (u8, [f64; 4]) {
+    match *shape {
+        Shape::Ledger(ledger) => {
+            let (rule, length, detail) = match ledger.expiry {
+                Expiry::After(lifetime) => (1, lifetime, 0),
+                Expiry::WithOpenEntry(lifetime) => (2, lifetime, 0),
+                Expiry::Aligned { period, slices } => (3, period, slices),
+                // The script has no calendar. It counts windows on from a boundary that it is given.
+                Expiry::Calendar(calendar) => {
+                    let boundary = calendar.end_of_window(now.saturating_sub(Unit::Hour.length()));
+                    (4, calendar.end_of_window(boundary) - boundary, boundary)
+                }
+            };
+            (1, [rule, length, detail, ledger.fade].map(|number| number as f64))
+        }
+        Shape::Leases(leases) => (
+            2,
+            [leases.lifetime, leases.id >> 32, leases.id & 0xffff_ffff, 0]
+                .map(|number| number as f64),
+        ),
+        Shape::Meter(meter) => {
+            let max_wait = meter.max_wait.map_or(-1.0, |wait| wait.min(MAX_COUNT) as f64);
+            (3, [meter.drain as f64, meter.per as f64, max_wait, 0.0])
+        }
+    }
+}
+
+/// Takes one call's outcomes off the front of a reply. It has none if it met a foreign value.
+pub(super) fn split_reply(reply: &mut bytes::Bytes, ops: usize) -> Option<bytes::Bytes> {
+    let applied = reply.try_get_u8().ok()? == b'+';
+    (applied && reply.len() >= ops * OUTCOME_BYTES).then(|| reply.split_to(ops * OUTCOME_BYTES))
+}
+
+pub(super) fn decode(outcomes: &[u8], ops: &mut [Op]) {
+    for (bytes, op) in outcomes.as_chunks::<OUTCOME_BYTES>().0.iter().zip(ops) {
+        let mut numbers = &bytes[1..];
+        let [used, reset_in, ready_in, turn_in, expires] =
+            [(); 5].map(|()| (numbers.get_f64_le() as u64).min(2 * MAX_COUNT));
+        op.outcome = Outcome { over: bytes[0] == 1, used, reset_in, ready_in, turn_in, expires };
+        op.arrears = 0;
+    }
+}
