@@ -13,11 +13,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     let encoded = files.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), &encoded)?;
 
-    tonic_prost_build::configure()
-        .build_transport(false)
-        .compile_well_known_types(true)
-        .extern_path(".google.protobuf", "::pbjson_types")
-        .compile_fds(files)?;
+    let generator = || {
+        tonic_prost_build::configure()
+            .build_transport(false)
+            .compile_well_known_types(true)
+            .extern_path(".google.protobuf", "::pbjson_types")
+    };
+    generator().compile_fds(files)?;
+    // Weir is only a client of these, so reflection does not list them.
+    generator()
+        .build_server(false)
+        .compile_fds(protox::compile(["xds/discovery.proto", "xds/policy.proto"], ["proto"])?)?;
     pbjson_build::Builder::new().register_descriptors(&encoded)?.build(&[".envoy", ".weir"])?;
     Ok(())
 }

@@ -53,3 +53,9 @@ mod generated {
         package!("envoy.r#type.v3": r#type v3);
     }
 }
+
+#[allow(clippy::all)]
+pub(crate) mod xds {
+    include!(concat!(env!("OUT_DIR"), "/envoy.service.discovery.v3.rs"));
+    include!(concat!(env!("OUT_DIR"), "/ratelimit.config.ratelimit.v3.rs"));
+}

@@ -69,6 +69,12 @@ impl ServerTls {
 }
 
 impl ClientTls {
+    /// Any setting implies that TLS is wanted.
+    pub fn if_wanted(self, asked: bool) -> Option<Self> {
+        (asked || self.ca.is_some() || self.identity.is_some() || self.server_name.is_some())
+            .then_some(self)
+    }
+
     /// Reads the files afresh, so that each new connection uses what is there now.
     pub fn load(&self) -> Result<Arc<ClientConfig>> {
         let roots = self.ca.as_deref().map_or_else(|| Ok(system_authorities()), authorities)?;
@@ -87,6 +93,10 @@ impl ClientTls {
 }
 
 impl KeyPair {
+    pub fn of(certificate: Option<PathBuf>, key: Option<PathBuf>) -> Option<Self> {
+        Some(Self { certificate: certificate?, key: key? })
+    }
+
     fn load<T>(
         &self,
         build: impl FnOnce(

@@ -4,6 +4,7 @@ mod admin;
 mod bench;
 mod check;
 mod flags;
+mod ratelimit;
 mod report;
 mod serve;
 mod values;
@@ -39,6 +40,10 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    let program = std::env::args_os().next().map(std::path::PathBuf::from);
+    if program.is_some_and(|path| path.ends_with("ratelimit")) {
+        return ratelimit::run().unwrap_or_else(|error| fail(&error, 1));
+    }
     let matches = Command::command().mut_subcommands(variables::bind).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // For a command that calls a server, 1 is an answer and 2 a failure.
@@ -52,15 +57,17 @@ pub fn main() -> ExitCode {
         Command::Report(report) => report.run(),
         Command::Bench(bench) => bench.run(),
     };
-    outcome.unwrap_or_else(|error| {
-        let _ = match (error.downcast_ref::<Mistakes>(), error.downcast_ref::<io::Error>()) {
-            (Some(mistakes), _) => writeln!(io::stderr(), "{mistakes}"),
-            // Whoever read the output has seen enough.
-            (_, Some(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            _ => writeln!(io::stderr(), "error: {error:#}"),
-        };
-        ExitCode::from(failure)
-    })
+    outcome.unwrap_or_else(|error| fail(&error, failure))
+}
+
+fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
+    let _ = match (error.downcast_ref::<Mistakes>(), error.downcast_ref::<io::Error>()) {
+        (Some(mistakes), _) => writeln!(io::stderr(), "{mistakes}"),
+        // Whoever read the output has seen enough.
+        (_, Some(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        _ => writeln!(io::stderr(), "error: {error:#}"),
+    };
+    ExitCode::from(code)
 }
 
 fn print(text: String) -> anyhow::Result<ExitCode> {

@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use super::flags::{
     DecisionFlags, LogFlags, MetricsFlags, PolicyFlags, ReplyFlags, StoreFlags, TlsFlags,
-    TokenFlags, TraceFlags,
+    TokenFlags, TraceFlags, XdsFlags,
 };
 use super::values;
 use crate::Settings;
-use crate::server::{self, Access, Address, Config};
+use crate::server::{self, Access, Address, Config, PolicySource};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
     /// Policy files, or directories of them; they are reloaded when they change
-    #[arg(required = true)]
     policy: Vec<PathBuf>,
     /// Where to listen for gRPC: HOST:PORT or unix:PATH
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
@@ -50,13 +49,15 @@ pub(super) struct Serve {
     #[command(flatten)]
     store: StoreFlags,
     #[command(flatten)]
+    pub xds: XdsFlags,
+    #[command(flatten)]
     reading: PolicyFlags,
     #[command(flatten)]
     decisions: DecisionFlags,
     #[command(flatten)]
     replies: ReplyFlags,
     #[command(flatten)]
-    logs: LogFlags,
+    pub logs: LogFlags,
     #[command(flatten)]
     metrics: MetricsFlags,
     #[command(flatten)]
@@ -65,14 +66,27 @@ pub(super) struct Serve {
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::ensure!(
+            self.policy.is_empty() == self.xds.xds.is_some(),
+            "name the policy's files or directories, or an --xds server, but not both"
+        );
+        anyhow::ensure!(
+            self.xds.xds_overlay.is_none() || self.xds.xds.is_some(),
+            "--xds-overlay needs --xds"
+        );
         let _logging = self.logs.start();
         super::block_on(server::run(self.config()?))?;
         Ok(ExitCode::SUCCESS)
     }
 
-    fn config(self) -> anyhow::Result<Config> {
+    pub fn config(self) -> anyhow::Result<Config> {
         Ok(Config {
-            policy: self.policy,
+            policy: self
+                .xds
+                .config()
+                .map_or(PolicySource::Files { paths: self.policy, required: true }, |it| {
+                    PolicySource::Xds(it.into())
+                }),
             reading: self.reading.options(),
             settings: Settings {
                 max_memory: self.max_memory,
@@ -91,7 +105,11 @@ impl Serve {
                 .or_else(|| std::thread::available_parallelism().ok())
                 .unwrap_or(NonZeroUsize::MIN),
             max_connection_age: Some(self.max_connection_age).filter(|age| !age.is_zero()),
+            connection_grace: Duration::from_secs(3_600),
             drain: self.drain,
+            health_needs_policy: false,
+            health_needs_redis: false,
+            statsd: self.metrics.statsd()?,
             state: self.state.map(|path| (path, self.state_interval)),
             near_limit_ratio: self.metrics.near_limit_ratio as f32,
             ratelimit_metrics: self.metrics.listener(),

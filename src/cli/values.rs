@@ -46,6 +46,33 @@ pub(super) fn listen_address(text: &str) -> Result<Address, &'static str> {
     if text.starts_with(':') { format!("[::]{text}").parse() } else { text.parse() }
 }
 
+pub(super) fn host_and_port(host: &str, port: u16) -> String {
+    if host.contains(':') && !host.starts_with('[') {
+        format!("[{host}]:{port}")
+    } else {
+        format!("{host}:{port}")
+    }
+}
+
+pub(super) type Pairs = Vec<(String, String)>;
+
+pub(super) fn assignments(text: &str) -> Result<Pairs, &'static str> {
+    pairs(text, '=').ok_or("write KEY=VALUE,KEY=VALUE")
+}
+
+pub(super) fn labels(text: &str) -> Result<Pairs, &'static str> {
+    pairs(text, ':').ok_or("write KEY:VALUE,KEY:VALUE")
+}
+
+fn pairs(text: &str, separator: char) -> Option<Pairs> {
+    let items = text.split(',').filter(|item| !item.trim().is_empty());
+    items
+        .map(|item| {
+            item.split_once(separator).map(|(key, value)| (key.trim().into(), value.trim().into()))
+        })
+        .collect()
+}
+
 /// Reads `k=v,k=v`. A comma that no `k=` follows belongs to the value.
 pub(super) fn descriptor(text: &str) -> Result<RateLimitDescriptor, &'static str> {
     let mut entries: Vec<Entry> = Vec::new();

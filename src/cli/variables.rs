@@ -15,21 +15,28 @@ pub(super) const TELEMETRY: &str = "Logs, metrics and traces";
 /// `--some-flag` reads `WEIR_SOME_FLAG`. An empty variable counts as unset.
 pub(super) fn bind(command: Command) -> Command {
     command.mut_subcommands(bind).mut_args(|arg| {
-        let Some(name) = arg.get_long().map(|flag| flag.replace('-', "_").to_uppercase()) else {
-            return arg;
-        };
+        let Some(name) = name(&arg) else { return arg };
         let is_set = |name: &str| values::variable(name).is_some();
         let ours = format!("WEIR_{name}");
-        let inherited = arg
-            .get_help_heading()
-            .is_some_and(|it| [POLICY, DECISIONS, REPLIES, TELEMETRY].contains(&it));
-        if inherited && !is_set(&ours) && is_set(&name) {
+        if inherited_name(&arg).is_some() && !is_set(&ours) && is_set(&name) {
             arg.env(name)
         } else if is_set(&ours) || env::var_os(&ours).is_none() {
             arg.env(ours)
         } else {
             arg
         }
+    })
+}
+
+fn name(arg: &Arg) -> Option<String> {
+    arg.get_long().map(|flag| flag.replace('-', "_").to_uppercase())
+}
+
+/// The variable of envoyproxy/ratelimit that a flag reads too.
+pub(super) fn inherited_name(arg: &Arg) -> Option<String> {
+    name(arg).filter(|_| {
+        arg.get_help_heading()
+            .is_some_and(|it| [POLICY, DECISIONS, REPLIES, TELEMETRY].contains(&it))
     })
 }
 

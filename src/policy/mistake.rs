@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{Source, document::Span};
+use super::document::Span;
 use crate::text::Count;
 
 /// How far from a mistake its line may reach and still be shown. Generated JSON is one long line.
@@ -12,6 +12,7 @@ const MAX_CONTEXT: usize = 1_000;
 /// One thing that is wrong with a policy. It prints with its position and its source line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {
+    pub(super) is_warning: bool,
     message: String,
     help: Option<String>,
     position: Option<Box<Position>>,
@@ -32,17 +33,24 @@ pub struct Mistakes(pub Vec<Mistake>);
 
 impl Mistake {
     pub(crate) fn general(message: String, help: Option<String>) -> Self {
-        Self { message, help, position: None }
+        Self { is_warning: false, message, help, position: None }
     }
 
-    pub(super) fn at(source: &Source, span: Span, message: String, help: Option<String>) -> Self {
+    pub(super) fn at(
+        file: &str,
+        text: &str,
+        span: Span,
+        message: String,
+        help: Option<String>,
+    ) -> Self {
         let position = Position {
-            file: source.name.clone(),
+            file: file.into(),
             line: span.line as usize,
             column: span.column as usize,
-            excerpt: excerpt(&source.text, span.start as usize..span.end as usize),
+            excerpt: excerpt(text, span.start as usize..span.end as usize)
+                .filter(|_| span.line > 0),
         };
-        Self { message, help, position: Some(position.into()) }
+        Self { is_warning: false, message, help, position: Some(position.into()) }
     }
 }
 
@@ -61,7 +69,8 @@ fn excerpt(text: &str, span: Range<usize>) -> Option<(String, Range<usize>)> {
 
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
+        let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
+        let mut group = Group::with_title(level.primary_title(&self.message));
         if let Some(Position { file, line, column, excerpt }) = self.position.as_deref() {
             group = match excerpt {
                 Some((text, span)) => group.element(
@@ -70,6 +79,7 @@ impl fmt::Display for Mistake {
                         .line_start(*line)
                         .annotation(AnnotationKind::Primary.span(span.clone())),
                 ),
+                None if *line == 0 => group.element(Origin::path(file)),
                 None => group.element(Origin::path(file).line(*line).char_column(*column)),
             };
         }

@@ -9,10 +9,11 @@ mod mistake;
 mod rules;
 mod source;
 mod validate;
+pub(crate) mod xds;
 
 pub(crate) use limit::{Charge, Limit};
 pub use mistake::{Mistake, Mistakes};
-pub(crate) use rules::{Rule, Rules};
+pub(crate) use rules::{Rule, RulePath, Rules};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
 
@@ -33,6 +34,23 @@ pub struct Options {
     pub ignore_dotfiles: bool,
     /// Make `unit: month` the UTC calendar month in fixed windows that have no `align`.
     pub calendar_months: bool,
+    /// The algorithm of the limits that name none and have no `align`.
+    pub default_algorithm: Option<DefaultAlgorithm>,
+    /// Look for rules that can never match: see [`Policy::warnings`].
+    pub warn: bool,
+}
+
+/// An algorithm that can stand in for a fixed window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "they are named as in a policy")]
+pub enum DefaultAlgorithm {
+    FixedWindow,
+    SlidingLog,
+    SlidingCounter,
+    SlidingWindow,
+    TokenBucket,
+    LeakyBucket,
 }
 
 /// The rules of one or more domains, checked and ready for an [`Engine`](crate::Engine).
@@ -41,6 +59,7 @@ pub struct Policy {
     domains: HashMap<Box<[u8]>, Domain>,
     controllers: Vec<Arc<Spec>>,
     rule_count: usize,
+    warnings: Vec<Mistake>,
     options: Options,
 }
 
@@ -93,6 +112,11 @@ impl Policy {
     /// How many rules it has, nested ones included.
     pub fn rule_count(&self) -> usize {
         self.rule_count
+    }
+
+    /// What is allowed but probably not meant, if [`Options::warn`] was set.
+    pub fn warnings(&self) -> &[Mistake] {
+        &self.warnings
     }
 
     pub(crate) fn domain(&self, name: &[u8]) -> Option<&Domain> {

@@ -10,6 +10,7 @@ mod service;
 mod wire;
 
 pub(crate) use admin::{Access, NewOverride};
+pub(crate) use chores::XdsConfig;
 pub(crate) use net::{Address, Io};
 pub(crate) use wire::{HeaderNames, ReplyOptions};
 
@@ -21,22 +22,22 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::task::JoinSet;
 
-use self::chores::{PolicyFiles, StateFile};
+use self::chores::{Feed, StateFile};
 use self::lifecycle::Signals;
 use self::net::{Listener, Tls, Workers};
 use self::service::Service;
 use crate::stats::Stats;
 use crate::store::redis::RedisConfig;
-use crate::telemetry::{TraceConfig, Traces};
+use crate::telemetry::{TraceConfig, Traces, ratelimit::StatsdConfig};
 use crate::tls::ServerTls;
-use crate::{Engine, Settings, SystemClock, policy};
+use crate::{Engine, Policy, Settings, SystemClock, policy};
 
 /// The largest request, on every interface.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 /// Everything that a server is told.
 pub(crate) struct Config {
-    pub policy: Vec<PathBuf>,
+    pub policy: PolicySource,
     pub reading: policy::Options,
     pub settings: Settings,
     pub redis: Option<RedisConfig>,
@@ -49,21 +50,36 @@ pub(crate) struct Config {
     pub threads: NonZeroUsize,
     /// None keeps connections for ever.
     pub max_connection_age: Option<Duration>,
+    /// How long a connection that was asked to end may take over it.
+    pub connection_grace: Duration,
     pub drain: Duration,
+    pub health_needs_policy: bool,
+    pub health_needs_redis: bool,
     /// The state file, and how often it is written.
     pub state: Option<(PathBuf, Duration)>,
     pub near_limit_ratio: f32,
     /// Where envoyproxy/ratelimit's metrics are served, with their path.
     pub ratelimit_metrics: Option<(Address, String)>,
+    pub statsd: Option<StatsdConfig>,
     pub traces: Option<TraceConfig>,
+}
+
+#[derive(Clone)]
+pub(crate) enum PolicySource {
+    /// Unless they are `required`, the server starts without them and waits.
+    Files {
+        paths: Vec<PathBuf>,
+        required: bool,
+    },
+    Xds(Box<XdsConfig>),
 }
 
 /// Serves until the process is told to stop. Everything is checked before any port opens.
 pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     let Signals { reload, mut stop } = Signals::listen()?;
-    let (files, policy) = PolicyFiles::open(config.policy.clone(), config.reading)?;
+    let (feed, first) = Feed::open(config.policy.clone(), config.reading)?;
     let tls = config.tls.clone().map(Tls::load).transpose()?.map(Arc::new);
-    let engine = Engine::with(policy, config.settings.clone(), SystemClock::default());
+    let engine = Engine::with(Policy::default(), config.settings.clone(), SystemClock::default());
     let mut engine = engine.with_stats(Stats::new(config.near_limit_ratio));
     let workers =
         Workers::start(config.threads, "weir").context("cannot start the worker threads")?;
@@ -82,7 +98,9 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
         state = Some(Arc::new(file));
     }
     let traces = config.traces.as_ref().map(Traces::start).transpose()?;
-    let service = Arc::new(Service::new(engine, traces, config).await);
+    let service = Arc::new(Service::new(engine, traces, config));
+    first.map(|policy| service.offer(policy));
+    service.publish_health().await;
     let config = &service.config;
 
     let grpc_listener = Listener::bind(&config.grpc, "gRPC").await?;
@@ -116,7 +134,8 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     tasks.spawn(chores::sweep(service.clone()));
     tasks.spawn(chores::control(service.clone()));
     tasks.spawn(chores::keep_in_step(service.clone()));
-    tasks.spawn(files.follow(service.clone(), reload));
+    tasks.spawn(chores::send_statistics(service.clone()));
+    tasks.spawn(feed.follow(service.clone(), reload));
     tls.map(|tls| tasks.spawn(chores::follow_certificates(tls, service.clone())));
     state.clone().map(|file| tasks.spawn(file.save_regularly(service.clone())));
 

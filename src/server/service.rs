@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::wire::{BadRequest, Reply, Request};
@@ -27,7 +28,10 @@ pub(super) struct Service {
     pub traces: Option<Traces>,
     pub lifecycle: Lifecycle,
     pub health: HealthReporter,
-    healthy: AtomicBool,
+    has_policy: AtomicBool,
+    stopping: AtomicBool,
+    /// The health that gRPC clients were last told.
+    published: Mutex<Option<bool>>,
 }
 
 /// What a call's headers say.
@@ -44,14 +48,20 @@ pub(super) enum Answer<T> {
 }
 
 impl Service {
-    pub async fn new(engine: Engine, traces: Option<Traces>, config: Config) -> Self {
+    pub fn new(engine: Engine, traces: Option<Traces>, config: Config) -> Self {
         let (meters, lifecycle, health) =
             (Meters::new(), Lifecycle::default(), HealthReporter::new());
-        meters.policy_loads.record(None);
-        let service =
-            Self { config, engine, meters, traces, lifecycle, health, healthy: true.into() };
-        service.publish_health().await;
-        service
+        Self {
+            config,
+            engine,
+            meters,
+            traces,
+            lifecycle,
+            health,
+            has_policy: false.into(),
+            stopping: false.into(),
+            published: Mutex::default(),
+        }
     }
 
     /// Answers `ShouldRateLimit`.
@@ -72,6 +82,10 @@ impl Service {
         caller: &Caller,
         Terms { timeout, span }: Terms,
     ) -> Result<Answer<Reply>, BadRequest> {
+        // Admitting would hide it from those who told Envoy to fail closed.
+        if !self.has_policy.load(Relaxed) {
+            return Err(BadRequest::NoPolicy);
+        }
         let for_store = timeout.map(patience);
         let patience =
             (if caller.has_seat() { for_store } else { Some(Duration::ZERO) }, for_store);
@@ -146,10 +160,12 @@ impl Service {
         let outcome = policy.map_err(|mistakes| mistakes.first(SHOWN_MISTAKES)).map(|policy| {
             let (domains, rules) = (policy.domain_count(), policy.rule_count());
             self.engine.set_policy(policy);
+            self.has_policy.store(true, Relaxed);
             tracing::info!(domains, rules, "loaded the policy");
         });
         self.meters.policy_loads.record(outcome.clone().err());
-        outcome.inspect_err(|mistakes| tracing::error!("keeping the old policy:\n{mistakes}"))
+        outcome
+            .inspect_err(|mistakes| tracing::error!("the new policy is not in force:\n{mistakes}"))
     }
 
     pub fn span(&self, headers: &http::HeaderMap) -> Option<Span> {
@@ -157,17 +173,24 @@ impl Service {
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.healthy.load(Relaxed)
+        let lacks_policy = || self.engine.with_policy(Policy::domain_count) == 0;
+        let lacks_redis = || self.engine.store_status().is_some_and(|store| store.error.is_some());
+        !(self.stopping.load(Relaxed)
+            || self.config.health_needs_policy && lacks_policy()
+            || self.config.health_needs_redis && lacks_redis())
     }
 
     pub async fn stop_being_healthy(&self) {
-        self.healthy.store(false, Relaxed);
+        self.stopping.store(true, Relaxed);
         self.publish_health().await;
     }
 
-    async fn publish_health(&self) {
-        let status =
-            if self.is_healthy() { ServingStatus::Serving } else { ServingStatus::NotServing };
+    pub async fn publish_health(&self) {
+        let healthy = self.is_healthy();
+        if self.published.lock().replace(healthy) == Some(healthy) {
+            return;
+        }
+        let status = if healthy { ServingStatus::Serving } else { ServingStatus::NotServing };
         for name in ["", "ratelimit", SERVICE_NAME] {
             self.health.set_service_status(name, status).await;
         }

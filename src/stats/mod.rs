@@ -11,9 +11,9 @@ use dashmap::DashMap;
 use hashbrown::HashSet;
 
 use self::refused_keys::RefusedKeys;
-use crate::policy::{Domain, Policy, Rule};
+use crate::policy::{Domain, Policy, Rule, RulePath};
 use crate::store::{Identity, Key, Secret};
-use crate::text::Escaped;
+
 use crate::{Descriptor, Entry};
 
 /// The most series for rules, and the most that are named by what callers send.
@@ -67,15 +67,8 @@ impl Stats {
         }
         count(match rule {
             Some(rule) => rule.series.get_or_init(|| {
-                let labels = || {
-                    rule.path
-                        .levels()
-                        .into_iter()
-                        .map(|it| label(it.key.as_bytes(), it.value.as_bytes()))
-                        .collect()
-                };
                 self.register(rule.path.id, || {
-                    Series::new(Kind::Rule, &domain.name, rule.path.to_string(), labels())
+                    Series::new(Kind::Rule, &domain.name, rule.path.to_string(), rule.path.labels())
                 })
             }),
             None if descriptor.limit.is_some() => &self.others,
@@ -153,7 +146,7 @@ impl Stats {
                 Kind::Rule,
                 &domain.name,
                 name,
-                shown.take(8).map(|(key, value)| label(key, value)).collect(),
+                shown.take(8).map(|(key, value)| RulePath::label(clip(key), clip(value))).collect(),
             )
         })
     }
@@ -171,14 +164,4 @@ fn registered(
 
 fn clip(text: &[u8]) -> &[u8] {
     &text[..text.len().min(MAX_LABEL_BYTES)]
-}
-
-/// One level, as envoyproxy/ratelimit names it.
-fn label(key: &[u8], value: &[u8]) -> String {
-    format!(
-        "{}{}{}",
-        Escaped(clip(key)),
-        if value.is_empty() { "" } else { "_" },
-        Escaped(clip(value))
-    )
 }

@@ -24,6 +24,7 @@ pub(crate) struct Meters {
     pub policy_loads: Attempts,
     pub certificate_loads: Attempts,
     pub state_saves: Attempts,
+    pub xds_streams: Attempts,
 }
 
 impl Meters {
@@ -36,6 +37,7 @@ impl Meters {
             policy_loads: Attempts::default(),
             certificate_loads: Attempts::default(),
             state_saves: Attempts::default(),
+            xds_streams: Attempts::default(),
         }
     }
 }

@@ -34,6 +34,7 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
     attempts(&mut out, "policy_load", "load the policy", &meters.policy_loads);
     attempts(&mut out, "certificate_load", "load the certificates", &meters.certificate_loads);
     attempts(&mut out, "state_save", "write the state file", &meters.state_saves);
+    attempts(&mut out, "xds_stream", "keep an xDS stream", &meters.xds_streams);
     if let Some(store) = engine.store_status() {
         out.gauge("weir_store_up", "1 while Redis answers.")
             .sample(&[], u8::from(store.error.is_none()));

@@ -58,12 +58,12 @@ pub(in crate::cli) struct ServerFlags {
 
 impl ServerFlags {
     pub fn target(self) -> Target {
-        let identity =
-            self.cert.zip(self.key).map(|(certificate, key)| KeyPair { certificate, key });
-        let secure =
-            self.tls || self.ca.is_some() || identity.is_some() || self.server_name.is_some();
-        let tls =
-            secure.then_some(ClientTls { ca: self.ca, identity, server_name: self.server_name });
+        let tls = ClientTls {
+            ca: self.ca,
+            identity: KeyPair::of(self.cert, self.key),
+            server_name: self.server_name,
+        }
+        .if_wanted(self.tls);
         Target { address: self.grpc, tls, timeout: self.timeout }
     }
 

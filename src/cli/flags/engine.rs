@@ -12,6 +12,9 @@ pub(in crate::cli) struct PolicyFlags {
     /// Join documents that name the same domain
     #[arg(long, switch(), default_value = "false")]
     merge_domain_config: bool,
+    /// The algorithm of the limits that name none
+    #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Algorithms")]
+    default_algorithm: Option<policy::DefaultAlgorithm>,
     /// Skip files and directories whose names start with a dot
     #[arg(long, switch(), default_value = "false")]
     runtime_ignoredotfiles: bool,
@@ -26,6 +29,8 @@ impl PolicyFlags {
             merge_domains: self.merge_domain_config,
             ignore_dotfiles: self.runtime_ignoredotfiles,
             calendar_months: self.use_calendar_month_rate_limit,
+            default_algorithm: self.default_algorithm,
+            ..Default::default()
         }
     }
 }

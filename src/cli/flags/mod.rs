@@ -5,9 +5,11 @@ mod engine;
 mod server;
 mod store;
 mod telemetry;
+mod xds;
 
 pub(super) use client::{AdminFlags, CallArgs, ServerFlags};
 pub(super) use engine::{DecisionFlags, PolicyFlags, ReplyFlags};
 pub(super) use server::{TlsFlags, TokenFlags};
-pub(super) use store::StoreFlags;
+pub(super) use store::{StoreFlags, checked_prefix};
 pub(super) use telemetry::{LogFlags, MetricsFlags, TraceFlags};
+pub(super) use xds::{XdsFlags, xds_server};

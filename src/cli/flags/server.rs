@@ -27,7 +27,7 @@ pub(in crate::cli) struct TlsFlags {
 
 impl TlsFlags {
     pub fn settings(self) -> Option<ServerTls> {
-        let identity = KeyPair { certificate: self.tls_cert?, key: self.tls_key? };
+        let identity = KeyPair::of(self.tls_cert, self.tls_key)?;
         Some(ServerTls {
             identity,
             client_ca: self.tls_client_ca,

@@ -10,7 +10,7 @@ use crate::store::OnStoreFailure;
 use crate::store::redis::{Deployment, RedisConfig};
 use crate::tls::{ClientTls, KeyPair};
 
-const MAX_PREFIX_BYTES: usize = 64;
+const MAX_PREFIX_BYTES: usize = 128;
 
 #[derive(Args)]
 #[command(next_help_heading = "Sharing counters")]
@@ -47,10 +47,7 @@ impl StoreFlags {
         let password = self.store_password_file.as_deref().map(values::secret_file).transpose()?;
         main.login.password =
             password.or(values::variable("WEIR_STORE_PASSWORD")).or(main.login.password);
-        let identity = self
-            .store_cert
-            .zip(self.store_key)
-            .map(|(certificate, key)| KeyPair { certificate, key });
+        let identity = KeyPair::of(self.store_cert, self.store_key);
         match &mut main.tls {
             Some(tls) => tls.files = ClientTls { ca: self.store_ca, identity, server_name: None },
             None => ensure!(

@@ -1,11 +1,15 @@
 //! Logs, metrics and traces.
 
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
 use clap::Args;
 use tracing::level_filters::LevelFilter;
 
 use crate::cli::values;
 use crate::cli::variables::{Switch, TELEMETRY};
 use crate::server::Address;
+use crate::telemetry::ratelimit::{Mogrifier, StatsdConfig};
 use crate::telemetry::{self, LogFormat, TraceConfig, TraceProtocol};
 
 #[derive(Args)]
@@ -48,12 +52,60 @@ pub(in crate::cli) struct MetricsFlags {
     /// The part of a limit from which they count hits as near it
     #[arg(long, default_value = "0.8", value_parser = values::fraction)]
     pub near_limit_ratio: f64,
+    /// Send them to StatsD, over TCP
+    #[arg(long, switch(), default_value = "false")]
+    use_statsd: bool,
+    /// Send them to DogStatsD instead, over UDP
+    #[arg(long, switch(), default_value = "false")]
+    use_dog_statsd: bool,
+    /// The names of rewriting rules, each in DOG_STATSD_MOGRIFIER_<name>_PATTERN, _NAME and _TAGS
+    #[arg(long, value_delimiter = ',')]
+    use_dog_statsd_mogrifiers: Vec<String>,
+    /// StatsD's host
+    #[arg(long, default_value = "localhost")]
+    statsd_host: String,
+    /// Its port
+    #[arg(long, default_value = "8125")]
+    statsd_port: u16,
+    /// How often they are sent
+    #[arg(long, default_value = "10s", value_parser = values::positive_duration)]
+    stats_flush_interval: Duration,
+    /// Tags to send with them, as KEY:VALUE,KEY:VALUE
+    #[arg(long, value_parser = values::labels)]
+    extra_tags: Option<values::Pairs>,
 }
 
 impl MetricsFlags {
+    pub fn statsd(&self) -> anyhow::Result<Option<StatsdConfig>> {
+        let mogrifiers = self
+            .use_dog_statsd
+            .then(|| self.use_dog_statsd_mogrifiers.iter().map(|name| mogrifier(name)).collect());
+        let config = StatsdConfig {
+            address: values::host_and_port(&self.statsd_host, self.statsd_port),
+            interval: self.stats_flush_interval,
+            tags: self.extra_tags.clone().unwrap_or_default(),
+            mogrifiers: mogrifiers.transpose()?,
+        };
+        Ok((self.use_statsd || self.use_dog_statsd).then_some(config))
+    }
+
     pub fn listener(&self) -> Option<(Address, String)> {
         self.use_prometheus.then(|| (self.prometheus_addr.clone(), self.prometheus_path.clone()))
     }
+}
+
+fn mogrifier(name: &str) -> anyhow::Result<Mogrifier> {
+    let [pattern, name, tags] = ["PATTERN", "NAME", "TAGS"]
+        .map(|part| format!("DOG_STATSD_MOGRIFIER_{}_{part}", name.trim().to_uppercase()));
+    let required = |variable: &str| {
+        values::variable(variable).with_context(|| format!("{variable} is not set"))
+    };
+    Ok(Mogrifier {
+        pattern: required(&pattern)?.parse().with_context(|| format!("{pattern} is not valid"))?,
+        name: required(&name)?,
+        tags: values::labels(&values::variable(&tags).unwrap_or_default())
+            .map_err(|error| anyhow!("{tags} is not valid: {error}"))?,
+    })
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! A policy as it was written: a tree of scalars, lists and maps that remember their places.
 
+pub(super) mod config_map;
 mod report;
 pub(super) mod yaml;
 
@@ -14,7 +15,7 @@ pub(super) struct Span {
     /// Byte offsets.
     pub start: u32,
     pub end: u32,
-    /// Counted from 1.
+    /// Counted from 1; 0 in a place that has no text.
     pub line: u32,
     pub column: u32,
 }
@@ -36,6 +37,30 @@ pub(super) enum Value {
     },
     List(Rc<[Node]>),
     Map(Rc<[(Node, Node)]>),
+}
+
+/// Builds nodes at this place.
+impl Span {
+    pub fn text(self, text: &str) -> Node {
+        Node { span: self, value: Value::Scalar { text: text.into(), quoted: true } }
+    }
+
+    pub fn plain(self, value: impl ToString) -> Node {
+        Node { span: self, value: Value::Scalar { text: value.to_string().into(), quoted: false } }
+    }
+
+    pub fn list(self, items: impl Iterator<Item = Node>) -> Node {
+        Node { span: self, value: Value::List(items.collect()) }
+    }
+
+    pub fn map<'a>(self, fields: impl IntoIterator<Item = (&'a str, Node)>) -> Node {
+        Node {
+            span: self,
+            value: Value::Map(
+                fields.into_iter().map(|(key, value)| (self.text(key), value)).collect(),
+            ),
+        }
+    }
 }
 
 impl Node {

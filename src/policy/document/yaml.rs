@@ -13,6 +13,11 @@ const MAX_VALUES: usize = 8_000_000;
 
 /// Every document of a source that is not empty. A syntax error ends the list.
 pub(in crate::policy) fn parse(source: u32, text: &str, report: &Report) -> Vec<Node> {
+    parse_placed(text, report, |at| Span { source, ..at })
+}
+
+/// The same for a text inside a source. `place` says where its parts lie there.
+pub(super) fn parse_placed(text: &str, report: &Report, place: impl Fn(Span) -> Span) -> Vec<Node> {
     let mut builder = Builder {
         report,
         open: Vec::new(),
@@ -22,12 +27,14 @@ pub(in crate::policy) fn parse(source: u32, text: &str, report: &Report) -> Vec<
         // Aliases may multiply a file, but only so far that work stays in proportion to its size.
         max_values: MAX_VALUES.min(500_000 + 4 * text.len()),
     };
-    let span = |start: &Marker, end: &Marker| Span {
-        source,
-        start: start.byte_offset().unwrap_or(0) as u32,
-        end: end.byte_offset().unwrap_or(0) as u32,
-        line: start.line() as u32,
-        column: start.col() as u32 + 1,
+    let span = |start: &Marker, end: &Marker| {
+        place(Span {
+            source: 0,
+            start: start.byte_offset().unwrap_or(0) as u32,
+            end: end.byte_offset().unwrap_or(0) as u32,
+            line: start.line() as u32,
+            column: start.col() as u32 + 1,
+        })
     };
     for event in Parser::new_from_str(text) {
         let built = match event {

@@ -3,7 +3,7 @@
 mod path;
 mod wildcard;
 
-pub(super) use path::RulePath;
+pub(crate) use path::RulePath;
 pub(super) use wildcard::Wildcard;
 
 use std::io::Write;
@@ -101,6 +101,19 @@ impl Rules {
             }
         }
         self.rules.push(rule);
+    }
+
+    /// The pattern of an earlier sibling that takes every value which `rule` would match.
+    pub(super) fn eclipse(&self, rule: &Rule) -> Option<&str> {
+        let wanted = match &rule.selector {
+            Selector::Wildcard(pattern) => pattern.as_str(),
+            Selector::Any => "*",
+            Selector::Exact(_) | Selector::Ranges(_) => return None,
+        };
+        // A pattern that matches another's text, stars and all, matches whatever that one does.
+        let earlier = self.by_key.get(rule.path.key.as_bytes())?.wildcard_for(wanted.as_bytes())?.1;
+        Some(earlier.as_str())
+            .filter(|earlier| *earlier != wanted || matches!(rule.selector, Selector::Any))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {

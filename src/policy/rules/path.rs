@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::store::{Identity, Key, Secret};
+use crate::text::Escaped;
 
 /// Where a rule stands in its domain: its name in metrics and messages.
 #[derive(Debug)]
@@ -41,6 +42,18 @@ impl RulePath {
             shows_values: value_to_metric || parent.is_some_and(|parent| parent.shows_values),
             id: identity.hash(&Secret::NONE),
         }
+    }
+
+    /// One for each level, as envoyproxy/ratelimit names them.
+    pub fn labels(&self) -> Vec<String> {
+        self.levels()
+            .iter()
+            .map(|level| Self::label(level.key.as_bytes(), level.value.as_bytes()))
+            .collect()
+    }
+
+    pub fn label(key: &[u8], value: &[u8]) -> String {
+        format!("{}{}{}", Escaped(key), if value.is_empty() { "" } else { "_" }, Escaped(value))
     }
 
     /// From the top down.

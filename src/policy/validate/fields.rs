@@ -7,7 +7,7 @@ use super::scalar;
 use crate::policy::document::{Node, Quoted, Report, Span, Value};
 use crate::time::{MAX_WINDOW, MILLISECOND, Micros, micros, parse_duration};
 
-pub(super) struct Fields<'a> {
+pub(in crate::policy) struct Fields<'a> {
     pub report: &'a Report<'a>,
     pub span: Span,
     place: &'static Place,

@@ -1,15 +1,15 @@
 //! Which keys belong where.
 
 /// A kind of map in a policy.
-pub(super) struct Place {
+pub(in crate::policy) struct Place {
     pub name: &'static str,
     pub keys: &'static [&'static str],
 }
 
-pub(super) const DOCUMENT: Place =
+pub(in crate::policy) const DOCUMENT: Place =
     Place { name: "a policy", keys: &["domain", "descriptors", "controllers", "name"] };
 
-pub(super) const RULE: Place = Place {
+pub(in crate::policy) const RULE: Place = Place {
     name: "a descriptor",
     keys: &[
         "key",
@@ -28,7 +28,7 @@ pub(super) const RULE: Place = Place {
 };
 
 /// The keys of envoyproxy/ratelimit come first.
-pub(super) const LIMIT: Place = Place {
+pub(in crate::policy) const LIMIT: Place = Place {
     name: "a rate limit",
     keys: &[
         "requests_per_unit",
@@ -54,13 +54,20 @@ pub(super) const LIMIT: Place = Place {
 };
 
 /// The keys that make a limit other than plain.
-pub(super) const OUR_LIMIT_KEYS: &[&str] = LIMIT.keys.split_at(5).1;
+pub(in crate::policy) const OUR_LIMIT_KEYS: &[&str] = LIMIT.keys.split_at(5).1;
 
-pub(super) const CONTROLLER: Place = Place {
+pub(in crate::policy) const CONTROLLER: Place = Place {
     name: "a controller",
     keys: &["name", "signal", "target", "min_rate", "max_rate", "law", "step", "interval"],
 };
 
-pub(super) const REPLACED: Place = Place { name: "an item of `replaces`", keys: &["name"] };
+pub(in crate::policy) const REPLACED: Place =
+    Place { name: "an item of `replaces`", keys: &["name"] };
 
-pub(super) const PLACES: [&Place; 4] = [&DOCUMENT, &RULE, &LIMIT, &CONTROLLER];
+pub(in crate::policy) const OVERLAY: Place =
+    Place { name: "an overlay", keys: &["domain", "controllers", "rules"] };
+
+pub(in crate::policy) const OVERLAY_RULE: Place =
+    Place { name: "an overlay's rule", keys: &["match", "rate_limit"] };
+
+pub(in crate::policy) const PLACES: [&Place; 4] = [&DOCUMENT, &RULE, &LIMIT, &CONTROLLER];

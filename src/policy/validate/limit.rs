@@ -23,7 +23,7 @@ const MAX_LIMITS_PER_RULE: usize = 32;
 /// Reads an algorithm's own keys.
 type ReadAlgorithm = fn(&Fields, Option<Window>, Options) -> Option<Algorithm>;
 
-/// Each algorithm's name, its own keys, and how to read them. The first is the default.
+/// Each algorithm's name, its own keys, and how to read them. They are in the order of `DefaultAlgorithm`.
 const ALGORITHMS: [(&str, (&[&str], ReadAlgorithm)); 7] = [
     ("fixed_window", (&["align", "time_zone"], fixed_window)),
     ("sliding_log", (&[], |_, _, _| Some(Algorithm::SlidingLog))),
@@ -121,6 +121,7 @@ impl Validator<'_> {
         let controller = self.controllers.mention(&self.domain, fields);
         let algorithm = algorithm(fields, window, self.options)?;
         let window = if has_window { window?.length } else { 0 };
+        let defaulted = default_algorithm(fields, self.options).is_some();
         Some(Limit {
             name: name.map(Into::into),
             size: size?,
@@ -128,8 +129,8 @@ impl Validator<'_> {
             period: Unit::measure(window).filter(|_| has_window),
             tag: tag(&algorithm, window, listed_name),
             algorithm,
-            names_algorithm: fields.has("algorithm"),
-            plain: !keys::OUR_LIMIT_KEYS.iter().any(|key| fields.has(key)),
+            names_algorithm: fields.has("algorithm") || defaulted,
+            plain: !defaulted && !keys::OUR_LIMIT_KEYS.iter().any(|key| fields.has(key)),
             charge,
             on_store_failure,
             controller,
@@ -179,11 +180,19 @@ fn window(fields: &Fields) -> Option<Window> {
     }
 }
 
+/// The place in `ALGORITHMS` of the one that the options give this limit.
+fn default_algorithm(fields: &Fields, options: Options) -> Option<usize> {
+    options
+        .default_algorithm
+        .filter(|_| !fields.has("algorithm") && !fields.has("align"))
+        .map(|it| it as usize)
+}
+
 fn algorithm(fields: &Fields, window: Option<Window>, options: Options) -> Option<Algorithm> {
     let (own_keys, read) = if fields.has("algorithm") {
         fields.choice("algorithm", &ALGORITHMS)?
     } else {
-        ALGORITHMS[0].1
+        ALGORITHMS[default_algorithm(fields, options).unwrap_or(0)].1
     };
     for (owner, (keys, _)) in ALGORITHMS {
         for key in keys.iter().filter(|key| fields.has(key) && !own_keys.contains(key)) {

@@ -2,8 +2,8 @@
 //! run reports them all.
 
 mod controller;
-mod fields;
-mod keys;
+pub(super) mod fields;
+pub(super) mod keys;
 mod limit;
 mod metadata;
 mod rule;
@@ -12,35 +12,48 @@ mod scalar;
 use hashbrown::HashMap;
 
 use self::{controller::Controllers, fields::Fields, rule::Siblings};
-use super::document::{Node, Quoted, Report, Span, yaml};
+use super::document::{Node, Quoted, Report, Span, config_map, yaml};
 use super::{Domain, Mistake, Mistakes, Options, Policy, Source, rules::RulePath};
 
 pub(super) fn policy(
     sources: &[Source],
     options: Options,
-    mut mistakes: Vec<Mistake>,
+    mistakes: Vec<Mistake>,
 ) -> Result<Policy, Mistakes> {
     let report = Report::new(sources);
+    let parsed = (0..).zip(sources).flat_map(|(index, source)| {
+        yaml::parse(index, &source.text, &report)
+            .into_iter()
+            .flat_map(|it| config_map::unwrap(it, &source.text, &report))
+    });
+    match documents(parsed, &report, options, mistakes)? {
+        policy if policy.domains.is_empty() => {
+            let help = "a policy is a YAML file that starts with `domain: NAME`";
+            Err(Mistakes(vec![Mistake::general("found no policy".into(), Some(help.into()))]))
+        }
+        policy => Ok(policy),
+    }
+}
+
+pub(super) fn documents(
+    documents: impl IntoIterator<Item = Node>,
+    report: &Report,
+    options: Options,
+    mut mistakes: Vec<Mistake>,
+) -> Result<Policy, Mistakes> {
     let mut validator = Validator {
-        report: &report,
+        report,
         options,
         rule_count: 0,
         domain: String::new(),
         controllers: Controllers::default(),
     };
     let mut domains = HashMap::new();
-    for (index, source) in (0..).zip(sources) {
-        for document in yaml::parse(index, &source.text, &report) {
-            validator.document(&document, &mut domains);
-        }
-    }
-    let (rule_count, controllers) = (validator.rule_count, validator.controllers.finish(&report));
+    documents.into_iter().for_each(|document| validator.document(&document, &mut domains));
+    let (rule_count, controllers) = (validator.rule_count, validator.controllers.finish(report));
 
-    mistakes.extend(report.into_mistakes());
-    if mistakes.is_empty() && domains.is_empty() {
-        let help = "a policy is a YAML file that starts with `domain: NAME`";
-        mistakes.push(Mistake::general("found no policy".into(), Some(help.into())));
-    }
+    let (found, warnings) = report.finish();
+    mistakes.extend(found);
     if !mistakes.is_empty() {
         return Err(Mistakes(mistakes));
     }
@@ -56,7 +69,7 @@ pub(super) fn policy(
         let domain = domains.entry(spec.domain.as_bytes().into()).or_default();
         domain.controllers.insert(spec.name.as_bytes().into(), place);
     }
-    Ok(Policy { domains, controllers, rule_count, options })
+    Ok(Policy { domains, controllers, rule_count, warnings, options })
 }
 
 struct Validator<'a> {

@@ -40,6 +40,9 @@ impl Validator<'_> {
                 let message = format!("descriptors are nested more than {MAX_ENTRIES} deep");
                 self.report.add(fields.span, message, "no request can reach this rule; remove it");
             } else if let Some(rule) = self.rule(&fields, above, depth) {
+                if self.options.warn {
+                    siblings.warn_if_unreachable(&rule, &fields, depth);
+                }
                 siblings.add(rule, &fields);
                 self.rule_count += 1;
             }
@@ -100,6 +103,45 @@ impl Validator<'_> {
 }
 
 impl Siblings {
+    fn warn_if_unreachable(&self, rule: &Rule, fields: &Fields, depth: usize) {
+        let (key, value) = (&*rule.path.key, &*rule.path.value);
+        let never = |at, label, reason: &str, help| {
+            fields.report.warn(at, format!("the rule {label} can never match: {reason}"), help)
+        };
+        if depth == 1 && matches!(key, "weir.release" | "weir.report") {
+            never(
+                fields.span,
+                label(key, value),
+                "Weir itself answers such descriptors",
+                "remove it",
+            );
+        }
+        if let Some(earlier) = self.rules.eclipse(rule) {
+            let help = if value.is_empty() {
+                "remove one of them"
+            } else {
+                "the first wildcard wins, so put this one before it"
+            };
+            never(
+                fields.span,
+                label(key, value),
+                &format!("{} takes all its values", label(key, earlier)),
+                help,
+            );
+        }
+        // A wildcard comes before the rule with no value, wherever each stands in the file.
+        if let Some(&bare) =
+            self.claimed.get(&(key.into(), Claim::Value("".into()))).filter(|_| value == "*")
+        {
+            never(
+                bare,
+                label(key, ""),
+                &format!("{} takes all its values", label(key, value)),
+                "remove one of them",
+            );
+        }
+    }
+
     fn add(&mut self, rule: Rule, fields: &Fields) {
         let claims = match &rule.selector {
             Selector::Exact(value) => vec![Claim::Value(value.clone())],

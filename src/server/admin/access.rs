@@ -12,6 +12,8 @@ pub(crate) enum Access {
     Local,
     /// Anyone who has this bearer token.
     Token(String),
+    /// Anyone, but only to the pages that envoyproxy/ratelimit has.
+    ReadOnlyPages,
 }
 
 impl Access {
@@ -31,7 +33,9 @@ impl Access {
                 StatusCode::FORBIDDEN,
                 "without a token, Host must be localhost or an IP address",
             )),
-            Self::Local => browser::refuse_other_sites(request.headers(), |_| true),
+            Self::Local | Self::ReadOnlyPages => {
+                browser::refuse_other_sites(request.headers(), |_| true)
+            }
             Self::Token(token) => {
                 browser::refuse_other_sites(request.headers(), |_| true)?;
                 let offered = header(AUTHORIZATION).and_then(|value| value.split_once(' '));

@@ -1,6 +1,8 @@
 //! The admin listener.
 
 mod access;
+mod page;
+mod ratelimit_pages;
 mod status;
 
 pub(crate) use access::Access;
@@ -13,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::http::exchange::{
-    Failure, HttpRequest, HttpResponse, json, metrics, read_body, read_json,
+    Failure, HttpRequest, HttpResponse, json, metrics, read_body, read_json, text,
 };
 use super::{net::Connection, service::Service, wire::Request};
 use crate::Call;
@@ -54,10 +56,24 @@ pub(super) async fn serve_ratelimit_metrics(
 }
 
 async fn route(request: HttpRequest, service: &Service) -> Result<HttpResponse, Failure> {
+    let closed = matches!(service.config.access, Access::ReadOnlyPages);
+    if let Some(file) = page::file(request.uri().path()).filter(|_| !closed) {
+        return Ok(file);
+    }
     service.config.access.guard(&request)?;
     let (engine, path) = (&service.engine, request.uri().path().to_owned());
+    if let Some(page) = ratelimit_pages::page(&path, service) {
+        return Ok(text(StatusCode::OK, page));
+    } else if closed {
+        let hint =
+            || Failure::new(StatusCode::NOT_FOUND, "set WEIR_ADMIN_TOKEN to open the admin API");
+        return (path == "/")
+            .then(|| text(StatusCode::OK, ratelimit_pages::INDEX))
+            .ok_or_else(hint);
+    }
     match (request.method().clone(), path.as_str()) {
         (Method::GET, "/v1/status") => Ok(json(&status::of(service))),
+        (Method::GET, "/v1/rules") => Ok(json(&status::rules(service))),
         (Method::GET, "/v1/overrides") => Ok(json(&json!({"overrides": engine.list_overrides()}))),
         (Method::PUT, "/v1/overrides") => {
             let new = read_json::<NewOverride>(request).await?.into_override(engine.now())?;
@@ -74,9 +90,11 @@ async fn route(request: HttpRequest, service: &Service) -> Result<HttpResponse, 
         (Method::POST, "/v1/usage" | "/v1/reset" | "/v1/explain") => {
             inspect(&path, &Request::from_json(&read_body(request).await?)?, service).await
         }
-        (_, "/v1/status" | "/v1/overrides" | "/v1/usage" | "/v1/reset" | "/v1/explain") => {
-            Err(Failure::wrong_method())
-        }
+        (
+            _,
+            "/v1/status" | "/v1/rules" | "/v1/overrides" | "/v1/usage" | "/v1/reset"
+            | "/v1/explain",
+        ) => Err(Failure::wrong_method()),
         _ => Err(Failure::not_found()),
     }
 }

@@ -1,8 +1,10 @@
-//! `GET /v1/status`.
+//! `GET /v1/status` and `GET /v1/rules`.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::server::service::Service;
+use crate::server::{PolicySource, service::Service};
+use crate::stats::{Count, Kind, Series, Totals};
 
 /// More domains than this are only counted.
 const MAX_DOMAINS: usize = 1_000;
@@ -24,9 +26,44 @@ pub(super) fn of(service: &Service) -> Value {
         "policy": policy,
         "reload": meters.policy_loads.get(),
         "store": {"kind": if redis.is_some() { "redis" } else { "memory" }, "available": redis.as_ref().is_none_or(|it| it.error.is_none()), "redis": redis, "memory": engine.memory_use(), "max_memory": config.settings.max_memory},
+        "xds": matches!(config.policy, PolicySource::Xds(_)).then(|| meters.xds_streams.get()),
         "state_file": config.state.as_ref().map(|_| meters.state_saves.get()),
         "certificates": config.tls.as_ref().map(|_| meters.certificate_loads.get()),
         "controllers": engine.controllers(),
-    "most_refused": engine.stats().map(|stats| stats.refused_keys.most(10)),
+        "most_refused": engine.stats().map(|stats| stats.refused_keys.most(10)),
     })
+}
+
+#[derive(Serialize)]
+pub(super) struct Rules {
+    /// When the counts were read, so that two readings give rates.
+    uptime_ms: u128,
+    rules: Vec<RuleCounts>,
+}
+
+/// Descriptors since the start.
+#[derive(Serialize)]
+struct RuleCounts {
+    domain: String,
+    /// None for the descriptors that reached no rule.
+    rule: Option<String>,
+    admitted: u64,
+    refused: u64,
+    /// Those of `admitted` that only shadow mode let pass.
+    shadowed: u64,
+}
+
+pub(super) fn rules(service: &Service) -> Rules {
+    let counts = |(series, totals): (std::sync::Arc<Series>, Totals)| RuleCounts {
+        domain: series.domain.clone(),
+        rule: (series.kind == Kind::Rule).then(|| series.rule.clone()),
+        admitted: totals[Count::CallsOk] + totals[Count::CallsShadowed],
+        refused: totals[Count::CallsOver],
+        shadowed: totals[Count::CallsShadowed],
+    };
+    let all = service.engine.stats().map(|stats| stats.by_rule()).unwrap_or_default();
+    Rules {
+        uptime_ms: service.meters.started.elapsed().as_millis(),
+        rules: all.into_iter().map(counts).filter(|it| it.admitted + it.refused > 0).collect(),
+    }
 }

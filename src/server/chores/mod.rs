@@ -3,19 +3,65 @@
 mod reload;
 mod state_file;
 mod watch;
+mod xds;
 
-pub(super) use reload::PolicyFiles;
 pub(super) use state_file::StateFile;
+pub(crate) use xds::XdsConfig;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::watch::Watch;
-use super::{net::Tls, service::Service};
-use crate::{Engine, policy};
+use tokio::signal::unix::Signal;
+
+use self::{reload::PolicyFiles, watch::Watch, xds::Subscription};
+use super::{PolicySource, net::Tls, service::Service};
+use crate::policy::{self, Mistakes, Policy};
+use crate::{Engine, telemetry::ratelimit::Statsd};
 
 /// How long an idle counter can stay in memory.
 const SWEEP_PERIOD: Duration = Duration::from_secs(8);
+
+/// Where new policies come from.
+pub(super) enum Feed {
+    Files(PolicyFiles),
+    Xds(Box<Subscription>),
+}
+
+impl Feed {
+    /// Also returns the first policy, if it is at hand.
+    pub fn open(
+        source: PolicySource,
+        options: policy::Options,
+    ) -> anyhow::Result<(Self, Option<Result<Policy, Mistakes>>)> {
+        match source {
+            PolicySource::Xds(config) => {
+                Ok((Self::Xds(Subscription::open(*config, options)?.into()), None))
+            }
+            PolicySource::Files { paths, required } => {
+                let mut files = PolicyFiles::new(paths, options);
+                match files.read() {
+                    Err(mistakes) if required => Err(mistakes.into()),
+                    first => Ok((Self::Files(files), Some(first))),
+                }
+            }
+        }
+    }
+
+    pub async fn follow(self, service: Arc<Service>, reload: Signal) {
+        match self {
+            Self::Files(files) => files.follow(service, reload).await,
+            Self::Xds(subscription) => subscription.follow(service).await,
+        }
+    }
+}
+
+pub(super) async fn send_statistics(service: Arc<Service>) {
+    let Some(mut statsd) = service.config.statsd.clone().map(Statsd::new) else { return };
+    loop {
+        tokio::time::sleep(statsd.interval()).await;
+        statsd.flush(&service.engine, &service.meters).await;
+    }
+}
 
 pub(super) async fn sweep(service: Arc<Service>) {
     const STEPS: usize = 8;
@@ -35,6 +81,7 @@ pub(super) async fn sweep(service: Arc<Service>) {
 pub(super) async fn control(service: Arc<Service>) {
     loop {
         tokio::time::sleep(service.engine.tick()).await;
+        service.publish_health().await;
     }
 }
 

@@ -16,10 +16,8 @@ pub(in crate::server) struct PolicyFiles {
 }
 
 impl PolicyFiles {
-    pub fn open(paths: Vec<PathBuf>, options: policy::Options) -> Result<(Self, Policy), Mistakes> {
-        let mut files = Self { watch: Watch::unseen(paths, options), filled: HashSet::new() };
-        let policy = files.read()?;
-        Ok((files, policy))
+    pub fn new(paths: Vec<PathBuf>, options: policy::Options) -> Self {
+        Self { watch: Watch::unseen(paths, options), filled: HashSet::new() }
     }
 
     /// Reloads at each change, and at each `signal`.
@@ -39,7 +37,7 @@ impl PolicyFiles {
         }
     }
 
-    fn read(&mut self) -> Result<Policy, Mistakes> {
+    pub fn read(&mut self) -> Result<Policy, Mistakes> {
         self.watch.catch_up();
         let (sources, mut mistakes) = policy::read(&self.watch.paths, self.watch.options);
         // Writing a file starts with emptying it. Taken at its word, it would switch its limits off.

@@ -24,9 +24,6 @@ use crate::{store, telemetry};
 const MAX_STREAMS: u32 = 2_048;
 const WINDOW_BYTES: u32 = 2 << 20;
 
-/// How long a connection that was asked to end may take over it.
-const ENDING_TIMEOUT: Duration = Duration::from_secs(3_600);
-
 type Stream = (http::Request<RecvStream>, SendResponse<Bytes>);
 
 pub(super) async fn serve(connection: Connection, routes: Arc<Routes>) {
@@ -71,7 +68,7 @@ async fn try_serve(
             biased;
             _ = &mut retire, if abandon.is_none() => {
                 connection.graceful_shutdown();
-                abandon = Some(Instant::now() + ENDING_TIMEOUT);
+                abandon = Some(Instant::now() + config.connection_grace);
                 continue;
             }
             first = connection.accept() => match first {

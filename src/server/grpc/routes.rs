@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use prost::Message;
-use tonic::Status;
+use tonic::{Code, Status};
 use tonic_health::{pb::health_server::HealthServer, server::HealthService};
 use tonic_reflection::server::Builder as Reflection;
 
@@ -100,6 +100,11 @@ fn decode<T: Message + Default>(message: Bytes) -> Result<T, BadRequest> {
 
 impl From<BadRequest> for Status {
     fn from(error: BadRequest) -> Self {
-        Self::invalid_argument(error.to_string())
+        let code = if matches!(error, BadRequest::NoPolicy) {
+            Code::Unavailable
+        } else {
+            Code::InvalidArgument
+        };
+        Self::new(code, error.to_string())
     }
 }

@@ -44,7 +44,12 @@ impl Failure {
 
 impl From<BadRequest> for Failure {
     fn from(error: BadRequest) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, error)
+        let status = if matches!(error, BadRequest::NoPolicy) {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::BAD_REQUEST
+        };
+        Self::new(status, error)
     }
 }
 

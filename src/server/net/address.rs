@@ -14,6 +14,10 @@ pub(crate) enum Address {
 }
 
 impl Address {
+    pub fn authority(&self) -> &str {
+        if let Self::Tcp(address) = self { address } else { "localhost" }
+    }
+
     pub fn host(&self) -> &str {
         match self {
             Self::Tcp(address) => {

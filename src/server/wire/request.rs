@@ -20,6 +20,8 @@ pub(in crate::server) enum BadRequest {
     Call(#[from] InvalidCall),
     #[error(transparent)]
     Report(#[from] InvalidReport),
+    #[error("no policy has been loaded yet")]
+    NoPolicy,
     #[error("the lease is empty")]
     NoLease,
     #[error("a descriptor's limit has no valid unit")]

@@ -48,6 +48,16 @@ pub(crate) struct RedisTls {
 }
 
 impl Deployment {
+    pub fn at(server: Endpoint) -> Self {
+        Self {
+            kind: Kind::Single,
+            seeds: vec![server],
+            login: Login::default(),
+            database: 0,
+            tls: None,
+        }
+    }
+
     /// Reads a URL. No message quotes any part that could be a password.
     pub fn parse(url: &str) -> Result<Self> {
         let (scheme, rest) = url

@@ -11,7 +11,7 @@ mod records;
 mod routes;
 mod script;
 
-pub(crate) use config::Deployment;
+pub(crate) use config::{Deployment, Endpoint, Kind, Login, RedisTls};
 pub(crate) use records::TableEdit;
 
 use std::sync::Arc;

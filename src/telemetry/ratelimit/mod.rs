@@ -1,5 +1,9 @@
 //! envoyproxy/ratelimit's statistics under its own names, so that its dashboards keep working.
 
+mod statsd;
+
+pub(crate) use statsd::{Mogrifier, Statsd, StatsdConfig};
+
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -57,6 +61,28 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
     out.histogram("ratelimit_service_response_time_seconds", "The time that gRPC calls took.")
         .latency(METHOD, &meters.grpc_latency);
     out.0
+}
+
+/// Every counter by its dotted name.
+pub(crate) fn counters(engine: &Engine, meters: &Meters) -> BTreeMap<String, u64> {
+    let service = ServiceStats::of(engine, meters);
+    let mut counters = BTreeMap::from([
+        ("ratelimit.service.config_load_success".into(), service.loads),
+        ("ratelimit.service.config_load_error".into(), service.load_errors),
+        ("ratelimit.service.global_shadow_mode".into(), service.rescued),
+        ("ratelimit.service.call.should_rate_limit.service_error".into(), service.invalid),
+        ("ratelimit.service.call.should_rate_limit.redis_error".into(), service.store_errors),
+        ("ratelimit_server.ShouldRateLimit.total_requests".into(), service.requests),
+    ]);
+    for (path, totals) in rule_paths(engine) {
+        for (stat, counts) in RULE_STATS {
+            let count = counters
+                .entry(format!("ratelimit.service.rate_limit.{}.{stat}", path.join(".")))
+                .or_insert(0u64);
+            *count = count.wrapping_add(sum(&totals, counts));
+        }
+    }
+    counters
 }
 
 struct ServiceStats {

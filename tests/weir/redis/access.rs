@@ -66,7 +66,7 @@ async fn a_user_with_a_password_over_tcp_or_a_socket() {
     assert_works(&serve(&format!("redis+unix://ann:@{socket}"), "s3cret/@")).await;
     assert_complains(
         &serve(&format!("redis://ann:s3cret@127.0.0.1:{}", redis.port), ""),
-        "authentication",
+        "password",
     )
     .await;
     assert_complains(&serve(&redis.url(), ""), "authentication").await;

@@ -1,0 +1,118 @@
+//! Policy from xDS resources. They become the same documents as files do, for the same validator.
+
+mod overlay;
+
+use pbjson_types::value::Kind;
+
+use self::overlay::Overlay;
+use super::document::{Node, Report, Span, Value, yaml};
+use super::{Mistakes, Options, Policy, Source, validate};
+use crate::proto::rate_limit_response::rate_limit::Unit;
+use crate::proto::xds::{RateLimitConfig, RateLimitDescriptor, RateLimitPolicy};
+
+/// The policy that these resources make, with the overlay's keys added. No resources is no mistake.
+pub(crate) fn policy(
+    resources: &[RateLimitConfig],
+    overlay: &Source,
+    options: Options,
+) -> Result<Policy, Mistakes> {
+    let report = Report::new(std::slice::from_ref(overlay));
+    let overlay = Overlay::read(&yaml::parse(0, &overlay.text, &report), &report);
+    let converter = Converter { report: &report, overlay: &overlay };
+    let mut documents: Vec<_> =
+        resources.iter().map(|resource| converter.document(resource)).collect();
+    // With no resources to apply it to, the overlay's own mistakes should still show.
+    if resources.is_empty() {
+        documents.extend(overlay.samples(&report));
+        return validate::documents(documents, &report, options, Vec::new())
+            .map(|_| Policy { options, ..Policy::default() });
+    }
+    validate::documents(documents, &report, options, Vec::new())
+}
+
+struct Converter<'a> {
+    report: &'a Report<'a>,
+    overlay: &'a Overlay,
+}
+
+impl Converter<'_> {
+    fn document(&self, resource: &RateLimitConfig) -> Node {
+        let at = self
+            .report
+            .place(format!("xDS resource {:?}, domain {:?}", resource.name, resource.domain));
+        let rules = resource.descriptors.iter().map(|rule| self.rule(rule, &resource.domain, ""));
+        let fields = [
+            ("domain", at.text(&resource.domain)),
+            ("descriptors", at.list(rules)),
+            ("controllers", at.list(self.overlay.controllers(&resource.domain))),
+        ];
+        at.map(fields)
+    }
+
+    fn rule(&self, rule: &RateLimitDescriptor, domain: &str, above: &str) -> Node {
+        let (separator, equals) = (
+            if above.is_empty() { "" } else { " > " },
+            if rule.value.is_empty() { "" } else { "=" },
+        );
+        let path = format!("{above}{separator}{}{equals}{}", rule.key, rule.value);
+        let at = self.report.place(format!("xDS domain {domain:?}, rule {path:?}"));
+        let flags = [
+            ("shadow_mode", rule.shadow_mode),
+            ("detailed_metric", rule.detailed_metric),
+            ("quota_mode", rule.quota_mode),
+        ];
+        let mut fields = vec![("key", at.text(&rule.key)), ("value", at.text(&rule.value))];
+        fields.extend(
+            flags.into_iter().filter(|(_, set)| *set).map(|(key, _)| (key, at.plain(true))),
+        );
+        fields.push((
+            "descriptors",
+            at.list(rule.descriptors.iter().map(|child| self.rule(child, domain, &path))),
+        ));
+        fields.extend(
+            rule.metadata
+                .clone()
+                .map(|metadata| ("metadata", free_form(&Some(Kind::StructValue(metadata)), at))),
+        );
+        fields.extend(rule.rate_limit.as_ref().map(|it| {
+            let limit = limit(it, at);
+            (
+                "rate_limit",
+                if it.unlimited { limit } else { self.overlay.apply(limit, domain, &path) },
+            )
+        }));
+        at.map(fields)
+    }
+}
+
+fn limit(limit: &RateLimitPolicy, at: Span) -> Node {
+    let unit =
+        Unit::try_from(limit.unit).map_or(limit.unit.to_string(), |unit| unit.as_str_name().into());
+    at.map([
+        ("unit", at.text(&unit)),
+        ("requests_per_unit", at.plain(limit.requests_per_unit)),
+        ("unlimited", at.plain(limit.unlimited)),
+        ("name", at.text(&limit.name)),
+        (
+            "replaces",
+            at.list(
+                limit.replaces.iter().map(|replaced| at.map([("name", at.text(&replaced.name))])),
+            ),
+        ),
+    ])
+}
+
+fn free_form(kind: &Option<Kind>, at: Span) -> Node {
+    match kind {
+        None | Some(Kind::NullValue(_)) => Node { span: at, value: Value::Null },
+        Some(Kind::BoolValue(value)) => at.plain(value),
+        Some(Kind::NumberValue(value)) => at.plain(value),
+        Some(Kind::StringValue(text)) => at.text(text),
+        Some(Kind::ListValue(list)) => {
+            at.list(list.values.iter().map(|item| free_form(&item.kind, at)))
+        }
+        Some(Kind::StructValue(map)) => {
+            at.map(map.fields.iter().map(|(key, value)| (key.as_str(), free_form(&value.kind, at))))
+        }
+    }
+}
