@@ -1,0 +1,15 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t weir .
+FROM rust:1.95-bookworm AS build
+WORKDIR /weir
+COPY . .
+RUN cargo build --locked --release --bin weir
+RUN install -D --strip target/release/weir image/bin/weir && ln -s weir image/bin/ratelimit
+
+# glibc and CA certificates, without a shell.
+FROM gcr.io/distroless/cc-debian12
+COPY --from=build /weir/image/bin/ /bin/
+USER 65534:65534
+EXPOSE 8080 8081
+# No ENTRYPOINT: some manifests pass /bin/ratelimit as an argument.
+# No WEIR_* variables either: they would override those of envoyproxy/ratelimit.
+CMD ["/bin/weir", "serve", "/etc/weir", "--grpc=0.0.0.0:8081", "--http=0.0.0.0:8080"]

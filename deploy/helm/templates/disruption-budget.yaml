@@ -1,0 +1,9 @@
+{{- if gt (int .Values.replicas) 1 }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "weir.metadata" . }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{ include "weir.labels" . }}
+{{- end }}

@@ -1,0 +1,48 @@
+image:
+  # No image is published: build deploy/Dockerfile and push it.
+  repository: registry.example.com/weir
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullSecrets: []
+
+# More than one needs redis.url.
+replicas: 1
+
+# Policy documents, with `---` between domains. Running pods pick up a change.
+policy: |
+  domain: gateway
+  descriptors:
+    - key: remote_address
+      rate_limit: {algorithm: token_bucket, limit: 100, window: 1m}
+# The name of a ConfigMap of your own, in place of `policy`.
+policyConfigMap: ""
+
+redis:
+  # Such as redis://redis:6379. Empty keeps counters in memory.
+  url: ""
+  passwordSecret: {name: "", key: password}
+
+admin:
+  # Without a token the admin API stays on loopback, which `kubectl port-forward` reaches.
+  tokenSecret: {name: "", key: token}
+
+service:
+  # Gives each pod's address in DNS, so that a STRICT_DNS cluster spreads calls over the pods.
+  headless: false
+
+# "[::]" on an IPv6 cluster.
+listenHost: 0.0.0.0
+
+# Other settings, such as {WEIR_SHADOW_MODE: true}.
+env: {}
+
+# The limit leaves room above WEIR_MAX_MEMORY, which is 256MiB by default.
+resources:
+  requests: {cpu: 250m, memory: 128Mi}
+  limits: {memory: 512Mi}
+
+podAnnotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "8080"
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,33 @@
+rule_files: [alerts.yaml]
+tests:
+- name: each fault raises its alert, and a healthy replica raises none
+  interval: 1m
+  input_series:
+  - {series: 'weir_policy_rules{instance="good"}', values: 2x20}
+  - {series: 'weir_store_up{instance="good"}', values: 1x20}
+  - {series: 'weir_store_up{instance="bad"}', values: 0x20}
+  - {series: 'weir_policy_load_failing{instance="good"}', values: 0x20}
+  - {series: 'weir_policy_load_failing{instance="bad"}', values: 1x20}
+  - {series: 'weir_xds_stream_failing{instance="bad"}', values: 1x20}
+  - {series: 'weir_certificate_load_failing{instance="bad"}', values: 1x20}
+  - {series: 'weir_state_save_failing{instance="bad"}', values: 1x20}
+  - {series: 'weir_evictions_total{instance="good"}', values: 7x20}
+  - {series: 'weir_evictions_total{instance="bad"}', values: 0+5x20}
+  - {series: 'weir_controller_silent{instance="good"}', values: 1x20}
+  - {series: 'weir_controller_admitted{instance="good"}', values: 0x20}
+  - {series: 'weir_controller_silent{instance="bad"}', values: 1x20}
+  - {series: 'weir_controller_admitted{instance="bad"}', values: 50x20}
+  - {series: 'weir_call_duration_seconds_bucket{instance="good",protocol="grpc",le="0.02"}', values: 0+100x20}
+  - {series: 'weir_call_duration_seconds_bucket{instance="good",protocol="grpc",le="+Inf"}', values: 0+100x20}
+  - {series: 'weir_call_duration_seconds_bucket{instance="bad",protocol="grpc",le="0.02"}', values: 0+95x20}
+  - {series: 'weir_call_duration_seconds_bucket{instance="bad",protocol="grpc",le="0.05"}', values: 0+100x20}
+  - {series: 'weir_call_duration_seconds_bucket{instance="bad",protocol="grpc",le="+Inf"}', values: 0+100x20}
+  promql_expr_test:
+  - expr: count by (instance) (ALERTS{alertstate="firing"})
+    eval_time: 15m
+    exp_samples: [{labels: '{instance="bad"}', value: 8}]
+- name: no replica at all
+  promql_expr_test:
+  - expr: count by (alertname) (ALERTS{alertstate="firing"})
+    eval_time: 6m
+    exp_samples: [{labels: '{alertname="WeirAbsent"}', value: 1}]

@@ -1,0 +1,58 @@
+groups:
+- name: weir
+  rules:
+  - alert: WeirAbsent
+    expr: absent(weir_policy_rules)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No Weir is being scraped. By default Envoy admits every request without it.
+  - alert: WeirStoreDown
+    expr: weir_store_up == 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: Redis does not answer, so replicas do not share counters.
+  - alert: WeirPolicyRejected
+    expr: weir_policy_load_failing == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The latest policy was rejected and is not in force.
+  - alert: WeirXdsDown
+    expr: weir_xds_stream_failing == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The xDS stream is down, so policy changes do not arrive.
+  - alert: WeirCertificateRejected
+    expr: weir_certificate_load_failing == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The latest certificates do not load. The old ones stay until they expire.
+  - alert: WeirStateNotSaved
+    expr: weir_state_save_failing == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The state file cannot be written, so a restart would lose counts.
+  - alert: WeirEvicting
+    expr: rate(weir_evictions_total[5m]) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Counters in use are being dropped. Raise --max-memory.
+  # Drop this one if your limits hold calls on purpose: waiting counts too.
+  - alert: WeirSlow
+    expr: histogram_quantile(0.99, rate(weir_call_duration_seconds_bucket{protocol="grpc"}[5m])) > 0.02
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Over 1% of calls exceed Envoy's default timeout of 20 ms.
+  - alert: WeirControllerSilent
+    expr: weir_controller_silent == 1 and weir_controller_admitted > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A controller admits traffic but gets no load reports.
