@@ -74,7 +74,8 @@ function duration(seconds) {
 }
 
 /** @param {string | null} time */
-const when = (time) => (time ? new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "Never");
+const when = (time) =>
+  time ? new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "Never";
 
 /** @param {unknown} error */
 const reason = (error) => (error instanceof Error ? error.message : String(error));
@@ -88,7 +89,8 @@ const find = (selector, within = document) => /** @type {HTMLElement} */ (within
 const input = (selector) => /** @type {HTMLInputElement} */ (find(selector));
 
 /** @param {string} name */
-const copy = (name) => document.importNode(/** @type {HTMLTemplateElement} */ (find(`#${name}-template`)).content, true);
+const copy = (name) =>
+  document.importNode(/** @type {HTMLTemplateElement} */ (find(`#${name}-template`)).content, true);
 
 /** @type {(tag: string, className: string, ...children: (Node | string)[]) => HTMLElement} */
 function element(tag, className, ...children) {
@@ -139,7 +141,7 @@ function draw(chart, format, lines) {
   if (!chart.firstChild) chart.append(copy("chart"));
   const now = samples[samples.length - 1].time;
   const minutes = [1, 2, 4].find((span) => now - samples[0].time <= span * 66_000) ?? HISTORY_MINUTES;
-  const shown = samples.filter(({ time }) => now - time <= minutes * 60_000);
+  const shown = samples.filter(({ time }) => now - time <= minutes * 60_000 + GAP_MS);
   const highest = Math.max(0, ...Object.values(lines).flatMap((read) => shown.map((it) => read(it) || 0))) || 1;
   const scale = 10 ** Math.floor(Math.log10(highest));
   const top = scale * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((step) => step * scale >= highest) ?? 10);
@@ -195,7 +197,7 @@ function record(status, counts) {
 
   const time = Date.now();
   const controllers = new Map(status.controllers.map((it) => [identity(it.domain, it.name), it]));
-  samples = samples.filter((sample) => time - sample.time <= HISTORY_MINUTES * 60_000);
+  samples = samples.filter((sample) => time - sample.time <= HISTORY_MINUTES * 60_000 + GAP_MS);
   samples.push({ time, admitted: sum(rates, "admitted"), refused: sum(rates, "refused"), controllers });
 }
 
@@ -429,7 +431,11 @@ function describeLimit({ name, algorithm, limit, overridden, window, used, remai
 
 /** @type {(call: Call, usage: Usage) => HTMLElement[]} */
 function describe(call, { admitted, note, descriptors: [match] }) {
-  const verdict = element("span", `pill ${admitted ? "good" : "refused"}`, `Would be ${admitted ? "admitted" : "refused"}`);
+  const verdict = element(
+    "span",
+    `pill ${admitted ? "good" : "refused"}`,
+    `Would be ${admitted ? "admitted" : "refused"}`,
+  );
   const rule = match.rule ? ["Rule ", element("code", "", match.rule)] : ["No rule applies"];
   const remarks = [match.problem, note, match.unlimited && "it is unlimited", match.shadow_mode && "in shadow mode"];
   const parts = [element("p", "", verdict, ...rule), ...match.limits.map(describeLimit)];
