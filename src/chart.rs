@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::text::Markup;
 
-const WIDTH: f64 = 720.0;
-const HEIGHT: f64 = 250.0;
+pub(crate) const WIDTH: f64 = 720.0;
+pub(crate) const HEIGHT: f64 = 250.0;
 /// The edges of the plot.
 const LEFT: f64 = 56.0;
 const RIGHT: f64 = WIDTH - 24.0;

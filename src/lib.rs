@@ -33,10 +33,10 @@ pub mod cli;
 mod client;
 mod control;
 mod engine;
+mod envoy_config;
 pub mod policy;
 pub mod proto;
 mod server;
-#[cfg(test)]
 mod simulate;
 mod stats;
 mod store;

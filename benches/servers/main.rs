@@ -2,16 +2,20 @@
 //!
 //! `cargo bench --bench servers -- --help`
 
+mod footprint;
+mod http_load;
 mod matrix;
+mod process;
 mod server;
 mod stock_tonic;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
 
-use self::matrix::Table;
+use self::matrix::{Row, Table, Target};
 use self::server::{Figures, Running};
 
 #[derive(Parser)]
@@ -22,14 +26,17 @@ struct Options {
     #[arg(long)]
     limitador: Option<PathBuf>,
     /// Interleaved runs of each row; the median is shown
-    #[arg(long, default_value_t = 5)]
-    rounds: usize,
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
     /// The length of each run
-    #[arg(long, default_value = "2s")]
-    duration: String,
+    #[arg(long, default_value_t = 2)]
+    seconds: u64,
     /// Serve as the stock tonic baseline on this port
     #[arg(long, hide = true)]
     stock_tonic: Option<u16>,
+    /// Send HTTP load: PORT PATH BODY
+    #[arg(long, hide = true, num_args = 3)]
+    post: Vec<String>,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -39,63 +46,81 @@ fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(port) = options.stock_tonic {
         return stock_tonic::serve(port);
+    } else if let [port, path, body] = &options.post[..] {
+        return http_load::run(port.parse()?, path, body, Duration::from_secs(options.seconds));
     }
-    let chosen = |table: &Table| {
-        options.tables.is_empty() || options.tables.iter().any(|it| table.name.contains(it))
-    };
-    let mut misses = 0;
-    for table in matrix::tables(&options).into_iter().filter(chosen) {
-        misses += run(&table, &options)?;
+    let chosen =
+        |name: &str| options.tables.is_empty() || options.tables.iter().any(|it| name.contains(it));
+    let (limitador, mut misses) = (options.limitador.as_deref(), 0);
+    for table in matrix::tables(limitador).iter().filter(|table| chosen(table.name)) {
+        misses += print(table, &measure(table, &options)?);
+    }
+    if chosen("footprint") {
+        misses += footprint::run(limitador)?;
     }
     anyhow::ensure!(misses == 0, "missed {misses} of the targets");
     Ok(())
 }
 
-/// Prints a table in Markdown, and returns how many of its rows miss their target.
-fn run(table: &Table, options: &Options) -> Result<usize> {
+fn measure(table: &Table, options: &Options) -> Result<Vec<Figures>> {
     let servers: Vec<_> =
         table.rows.iter().map(|row| Running::start(&row.server)).collect::<Result<_>>()?;
     let mut runs = vec![Vec::new(); servers.len()];
     // The first round only warms up.
-    for _ in 0..=options.rounds {
+    for round in 0..=options.rounds {
         for ((row, server), runs) in table.rows.iter().zip(&servers).zip(&mut runs) {
-            runs.push(server.measure(&row.load, &options.duration)?);
+            runs.push(run(row, server, round, options.seconds)?);
         }
     }
-    let medians: Vec<_> = runs.iter().map(|runs| Figures::median(&runs[1..])).collect();
-    let redis = medians[0].redis_cpu_us_per_call > 0.0;
+    Ok(runs.iter().map(|runs| Figures::median(&runs[1..])).collect())
+}
+
+fn run(row: &Row, server: &Running, round: u8, seconds: u64) -> Result<Figures> {
+    std::thread::scope(|scope| {
+        let load = scope
+            .spawn(|| server.measure(&row.load.replace("{round}", &round.to_string()), seconds));
+        if let Some(disturb) = row.meanwhile {
+            std::thread::sleep(Duration::from_secs(seconds) / 4);
+            disturb(server)?;
+        }
+        load.join().map_err(|_| anyhow::anyhow!("the load panicked"))?
+    })
+}
+
+/// Prints a table in Markdown, and returns how many targets it misses.
+fn print(table: &Table, medians: &[Figures]) -> usize {
+    let first = &medians[0];
+    let fastest = medians.iter().map(|it| it.calls_per_second).fold(0.0, f64::max);
+    let redis = |text: String| if first.redis_cpu_us > 0.0 { text } else { String::new() };
+    let more = redis(" Redis CPU, µs | Redis bytes a key |".into());
     println!(
-        "\n| {} | calls/s | ratio | target | CPU, µs | p50, µs | p99, µs |{}",
-        table.name,
-        if redis { " Redis CPU, µs | Redis bytes a key |" } else { "" }
+        "\n| {} | calls/s | ratio | CPU, µs | p50 | p99 | p99.9 | MiB |{more} targets |",
+        table.name
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|{}", if redis { "--:|--:|" } else { "" });
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|{}---|", redis("--:|--:|".into()));
     let mut misses = 0;
-    for (row, figures) in table.rows.iter().zip(&medians) {
+    for (row, figures) in table.rows.iter().zip(medians) {
         let Figures {
-            calls_per_second,
-            server_cpu_us_per_call,
-            p50_us,
-            p99_us,
-            redis_cpu_us_per_call,
-            redis_bytes_per_key,
-            ..
-        } = figures;
-        let ratio = calls_per_second / medians[0].calls_per_second;
-        let missed = row.target.is_some_and(|target| ratio < target);
-        let target = row
-            .target
-            .map_or(String::new(), |it| format!("{it}{}", if missed { ", missed" } else { "" }));
-        let more = if redis {
-            format!(" {redis_cpu_us_per_call:.2} | {redis_bytes_per_key:.0} |")
-        } else {
-            String::new()
+            calls_per_second: rate, cpu_us, p50_us, p99_us, p999_us, resident_mib, ..
+        } = *figures;
+        let ratio = rate / first.calls_per_second;
+        let judge = |target: &Target| {
+            let (name, met) = match *target {
+                Target::Rate(least) => (format!("{least:.2}×"), ratio >= least),
+                Target::Latency => ("a third of the p99".into(), p99_us <= first.p99_us / 3.0),
+                Target::Tail => ("p99.9 within 12 × p50".into(), p999_us <= 12.0 * p50_us),
+                Target::NearFastest => ("0.8 × the fastest".into(), rate >= 0.8 * fastest),
+            };
+            misses += usize::from(!met);
+            name + if met { "" } else { " **missed**" }
         };
+        let targets = row.targets.iter().map(judge).collect::<Vec<_>>().join("; ");
+        let more =
+            redis(format!(" {:.2} | {:.0} |", figures.redis_cpu_us, figures.redis_bytes_per_key));
         println!(
-            "| {} | {calls_per_second:.0} | {ratio:.2} | {target} | {server_cpu_us_per_call:.2} | {p50_us} | {p99_us} |{more}",
+            "| {} | {rate:.0} | {ratio:.2} | {cpu_us:.2} | {p50_us} | {p99_us} | {p999_us} | {resident_mib:.0} |{more} {targets} |",
             row.name
         );
-        misses += usize::from(missed);
     }
-    Ok(misses)
+    misses
 }

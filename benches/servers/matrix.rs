@@ -1,12 +1,17 @@
 //! What is measured. Each table's ratios are to its first row.
 
-use crate::Options;
-use crate::server::Server;
+use std::path::Path;
 
+use anyhow::Result;
+
+use crate::server::{Running, Server};
+
+pub const ROOMY: &str = "limit: 1000000000, window: 1h";
+pub const USUAL: &str = "route=r0,user=u{key}";
 const ALGORITHMS: [&str; 5] =
     ["fixed_window", "sliding_log", "sliding_counter", "sliding_window", "token_bucket"];
-const ROOMY: &str = "limit: 1000000000, window: 1h";
-const USUAL: &str = "route=r0,user=u{key}";
+/// What stock tonic makes of Limitador's calls a second, for targets when only it is there.
+const STOCK_TONIC: f64 = 1.6;
 
 pub struct Table {
     pub name: &'static str,
@@ -16,86 +21,197 @@ pub struct Table {
 pub struct Row {
     pub name: String,
     pub server: Server,
-    /// The arguments of `weir bench` after the domain.
+    /// See [`Running::measure`]. `{round}` is the run's number.
     pub load: String,
-    pub target: Option<f64>,
+    /// What happens once during each run.
+    pub meanwhile: Option<fn(&Running) -> Result<()>>,
+    pub targets: Vec<Target>,
 }
 
-pub fn tables(options: &Options) -> Vec<Table> {
-    let against_peers = if options.limitador.is_some() { 3.0 } else { 1.9 };
-    let algorithms = ALGORITHMS.map(|name| {
-        row(name, weir(&format!("algorithm: {name}, {ROOMY}")), USUAL).target(against_peers)
-    });
-    let controlled = || {
-        let controller =
-            "controllers: [{name: c, signal: latency, target: 1s, max_rate: 10000000}]";
-        Server::weir(format!("{controller}\n{}", policy(&format!("{ROOMY}, controller: c"))))
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// At least this many times the first row's calls a second.
+    Rate(f64),
+    /// A p99 of at most a third of the first row's.
+    Latency,
+    /// A p99.9 of at most 12 times its own median.
+    Tail,
+    /// At least 0.8 times the calls a second of the fastest row.
+    NearFastest,
+}
+
+pub fn tables(limitador: Option<&Path>) -> Vec<Table> {
+    let table = |name, rows| Table { name, rows };
+    let peer =
+        |load: &str| limitador.map(|binary| row("Limitador", Server::limitador(binary, 1), load));
+    let peers = |load: &str| {
+        peer(load).into_iter().chain([row("stock tonic", Server::stock_tonic(), load)])
     };
-    let on_redis = |name, keys: &str| {
+    let times = |ratio| Target::Rate(if limitador.is_some() { ratio } else { ratio / STOCK_TONIC });
+    let versus = |flags: &str, targets: &[Target]| {
+        let load = format!("{USUAL} {flags}");
+        peers(&load).chain([row("Weir", weir(ROOMY), &load).aim(targets)]).collect()
+    };
+    let over_limitador = |ratio| limitador.map(|_| Target::Rate(ratio));
+    let by = |algorithm| weir(&format!("algorithm: {algorithm}, {ROOMY}"));
+    let on_redis = |keys| {
         let load = format!("{USUAL} --keys {keys}");
-        let limitador = options
-            .limitador
-            .iter()
-            .map(|binary| row("Limitador", Server::limitador(binary).on_redis(), &load));
-        let ours = ["fixed_window", "sliding_log", "token_bucket"].map(|name| {
-            let row = row(name, weir(&format!("algorithm: {name}, {ROOMY}")).on_redis(), &load);
-            Row { target: options.limitador.as_ref().map(|_| 5.0), ..row }
-        });
-        Table { name, rows: limitador.chain(ours).collect() }
+        let theirs = limitador
+            .map(|binary| row("Limitador", Server::limitador(binary, 1).on_redis(), &load));
+        let ours = ["fixed_window", "sliding_log", "token_bucket"]
+            .map(|name| row(name, by(name).on_redis(), &load).aim(over_limitador(5.0).as_slice()));
+        theirs.into_iter().chain(ours).collect()
     };
+    let algorithms =
+        ALGORITHMS.map(|name| row(name, by(name), USUAL).aim(&[times(4.0), Target::NearFastest]));
+    let hundred = limitador.map(|binary| row("Limitador", Server::limitador(binary, 100), USUAL));
+    let our_hundred = row("Weir", rules(100, |n| format!("value: r{n}")), USUAL)
+        .aim(over_limitador(30.0).as_slice());
+    let their_check = r#"--post {http} /check_and_report {"namespace":"bench","values":{"route":"r0","user":"u{key}"},"delta":1}"#;
+    let our_json = r#"--post {http} /json {"domain":"bench","descriptors":[{"entries":[{"key":"route","value":"r0"},{"key":"user","value":"u{key}"}]}]}"#;
+    let json = row("Weir", weir(ROOMY), our_json).aim(over_limitador(2.0).as_slice());
+    let proxied =
+        peers("--post {envoy} / {}").chain([row("Weir", weir(ROOMY), "--post {envoy} / {}")]);
     vec![
-        on_redis("redis, 100,000 keys", "100000"),
-        on_redis("redis, one hot key", "1"),
-        Table {
-            name: "algorithms",
-            rows: peers(options, USUAL).into_iter().chain(algorithms).collect(),
-        },
-        Table {
-            name: "control",
-            rows: vec![
-                row("ordinary call", weir(ROOMY), USUAL),
-                row("under a controller", controlled(), USUAL).target(0.9),
-                row("report", controlled(), "weir.report=c,latency=12.5ms,status=200,flags=0")
-                    .target(0.67),
-                row(
-                    "lease that expires",
-                    weir("algorithm: concurrency, limit: 1000, lease: 1s"),
-                    USUAL,
-                )
-                .target(0.67),
-                row(
-                    "lease, then release",
-                    weir("algorithm: concurrency, limit: 1000"),
-                    &format!("{USUAL} --release"),
-                )
-                .target(0.67),
-            ],
-        },
+        table("algorithms", peers(USUAL).chain(algorithms).collect()),
+        table("4 in flight", versus("--in-flight 4", &[times(3.0), Target::Latency])),
+        table("1 in flight, 1 connection", versus("--in-flight 1 --connections 1", &[])),
+        table("500 connections", versus("--in-flight 1 --connections 500", &[])),
+        table("5,000 calls a second", versus("--rate 5000", &[])),
+        table("100 rules", hundred.into_iter().chain([our_hundred]).collect()),
+        table("10,000 rules", many_rules()),
+        table("JSON over HTTP", peer(their_check).into_iter().chain([json]).collect()),
+        table(
+            "through Envoy",
+            proxied.map(|row| Row { server: row.server.behind_envoy(), ..row }).collect(),
+        ),
+        table("variations", variations()),
+        table("chores", chores()),
+        table("control", control()),
+        table("Redis, 100,000 keys", on_redis(100_000)),
+        table("Redis, one key", on_redis(1)),
     ]
 }
 
-fn peers(options: &Options, load: &str) -> Vec<Row> {
-    let limitador =
-        options.limitador.iter().map(|binary| row("Limitador", Server::limitador(binary), load));
-    limitador.chain([row("stock tonic", Server::stock_tonic(), load)]).collect()
+fn many_rules() -> Vec<Row> {
+    let many = |name, selector, value| {
+        row(name, rules(10_000, selector), &format!("route={value},user=u{{key}}"))
+            .aim(&[Target::Rate(0.8)])
+    };
+    vec![
+        row("one rule", weir(ROOMY), USUAL),
+        many("exact", (|n| format!("value: r{n}")) as fn(usize) -> String, "r9999"),
+        many("wildcard", |n| format!("value: '/api/*/r{n}/*'"), "/api/v1/r9999/items"),
+        many("CIDR", |n| format!("cidr: 10.{}.{}.0/24", n / 256, n % 256), "10.39.15.7"),
+    ]
 }
 
-fn policy(limit: &str) -> String {
-    format!(
-        "domain: bench\ndescriptors:\n- {{key: route, value: r0, descriptors: [{{key: user, rate_limit: {{{limit}}}}}]}}\n"
-    )
+fn variations() -> Vec<Row> {
+    let descriptors = |count| {
+        (0..count).map(|n| format!("{USUAL}-{n}")).collect::<Vec<_>>().join(" ") + " --keys 10000"
+    };
+    let ratelimit = || Server::as_ratelimit(policy(ROOMY));
+    let tls = weir(ROOMY).with("--tls-cert {dir}/cert.pem --tls-key {dir}/key.pem");
+    let page = |server: &Running| {
+        ["/v1/status", "/v1/rules"]
+            .iter()
+            .try_for_each(|path| server.get("{admin}", path).map(drop))
+    };
+    vec![
+        row("TCP, 100,000 keys", weir(ROOMY), USUAL),
+        row(
+            "Unix socket",
+            weir(ROOMY).with("--grpc unix:{dir}/sock"),
+            &format!("{USUAL} --grpc unix:{{dir}}/sock"),
+        ),
+        row("TLS", tls, &format!("{USUAL} --ca {{dir}}/cert.pem")),
+        row("one key", weir(ROOMY), &format!("{USUAL} --keys 1")),
+        row("refused calls", weir("algorithm: token_bucket, limit: 1, window: 1h"), USUAL),
+        row("4 descriptors", weir(ROOMY), &descriptors(4)),
+        row("32 descriptors", weir(ROOMY), &descriptors(32)),
+        row("as `ratelimit`", ratelimit(), USUAL).aim(&[Target::Rate(0.95)]),
+        row("the same, with debug logs", ratelimit().with("LOG_LEVEL=debug"), USUAL)
+            .aim(&[Target::Rate(0.8)]),
+        Row { meanwhile: Some(page), ..row("status page open", weir(ROOMY), USUAL) }
+            .aim(&[Target::Rate(0.98)]),
+    ]
 }
 
-fn weir(limit: &str) -> Server {
+fn chores() -> Vec<Row> {
+    let new_keys = "route=r0,user=u{round}-{key} --keys 10000000";
+    let hang_up = |server: &Running| {
+        let kill = format!("kill -HUP {}", server.process.id());
+        Ok(std::process::Command::new("sh").args(["-c", &kill]).status().map(drop)?)
+    };
+    let rows = [
+        row("none", weir(ROOMY), USUAL),
+        row(
+            "growing to 10 million keys",
+            weir(ROOMY).with("--max-memory 4GiB"),
+            &format!("{new_keys} --calls 2000000 --duration 60s"),
+        ),
+        row(
+            "evicting, in 64 MiB",
+            weir(ROOMY).with("--max-memory 64MiB"),
+            &format!("{new_keys} --calls 2000000 --duration 60s"),
+        ),
+        row("sweeping", weir("limit: 100, window: 1s"), new_keys),
+        row(
+            "saving each second",
+            weir(ROOMY).with("--state {dir}/state --state-interval 1s"),
+            &format!("{USUAL} --keys 1000000"),
+        ),
+        Row {
+            meanwhile: Some(hang_up),
+            ..row("reloading 10,000 rules", rules(10_000, |n| format!("value: r{n}")), USUAL)
+        },
+    ];
+    rows.map(|row| row.aim(&[Target::Tail])).into()
+}
+
+fn control() -> Vec<Row> {
+    let controller = "controllers: [{name: c, signal: latency, target: 1s, max_rate: 10000000}]";
+    let controlled =
+        || Server::weir(format!("{controller}\n{}", policy(&format!("{ROOMY}, controller: c"))));
+    let near = [Target::Rate(0.67)];
+    vec![
+        row("ordinary call", weir(ROOMY), USUAL),
+        row("under a controller", controlled(), USUAL).aim(&[Target::Rate(0.9)]),
+        row("report", controlled(), "weir.report=c,latency=12.5ms,status=200,flags=0").aim(&near),
+        row("lease that expires", weir("algorithm: concurrency, limit: 1000, lease: 1s"), USUAL)
+            .aim(&near),
+        row(
+            "lease, then release",
+            weir("algorithm: concurrency, limit: 1000"),
+            &format!("{USUAL} --release"),
+        )
+        .aim(&near),
+    ]
+}
+
+pub fn policy(limit: &str) -> String {
+    format!("domain: bench\ndescriptors:\n{}", rule("value: r0", limit))
+}
+
+fn rule(selector: &str, limit: &str) -> String {
+    format!("- {{key: route, {selector}, descriptors: [{{key: user, rate_limit: {{{limit}}}}}]}}\n")
+}
+
+fn rules(count: usize, selector: fn(usize) -> String) -> Server {
+    let rules: String = (0..count).map(|number| rule(&selector(number), ROOMY)).collect();
+    Server::weir(format!("domain: bench\ndescriptors:\n{rules}"))
+}
+
+pub fn weir(limit: &str) -> Server {
     Server::weir(policy(limit))
 }
 
 fn row(name: &str, server: Server, load: &str) -> Row {
-    Row { name: name.into(), server, load: load.into(), target: None }
+    Row { name: name.into(), server, load: load.into(), meanwhile: None, targets: Vec::new() }
 }
 
 impl Row {
-    fn target(self, ratio: f64) -> Self {
-        Self { target: Some(ratio), ..self }
+    fn aim(self, targets: &[Target]) -> Self {
+        Self { targets: targets.into(), ..self }
     }
 }

@@ -1,48 +1,47 @@
 //! Starts one server, and measures it.
 
-use std::ffi::OsStr;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 
-const WEIR: &str = env!("CARGO_BIN_EXE_weir");
-const SERVER_CORE: &str = "0";
-const LOAD_CORE: &str = "1";
+use crate::process::{LOAD_CORE, Process, SERVER_CORE, pinned, value_after};
 
-/// How to start a server. In `arguments`, `{port}` and `{policy}` are filled in.
+pub const WEIR: &str = env!("CARGO_BIN_EXE_weir");
+
+/// How to start a server. In its words and a load's, `{port}`, `{http}` and `{dir}` are filled in.
+#[derive(Default)]
 pub struct Server {
     program: PathBuf,
-    arguments: String,
+    /// Its arguments, and its variables as `NAME=VALUE`.
+    words: String,
     policy: String,
-    /// With a Redis of its own, on the load's core.
+    /// Redis and Envoy run on the load's core.
     redis: bool,
+    envoy: bool,
 }
 
 pub struct Running {
-    port: u16,
-    http_port: u16,
-    process: Process,
+    pub process: Process,
+    values: Vec<(&'static str, String)>,
     redis: Option<(Process, redis::Client)>,
-    _policy: NamedTempFile,
+    _envoy: Option<Process>,
+    _files: TempDir,
 }
 
-struct Process(Child);
-
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
 pub struct Figures {
     pub calls_per_second: f64,
-    pub server_cpu_us_per_call: f64,
+    pub cpu_us: f64,
     pub p50_us: f64,
     pub p99_us: f64,
-    #[serde(skip)]
-    pub redis_cpu_us_per_call: f64,
-    #[serde(skip)]
+    pub p999_us: f64,
+    pub resident_mib: f64,
+    pub redis_cpu_us: f64,
     pub redis_bytes_per_key: f64,
     admitted: f64,
     refused: f64,
@@ -50,152 +49,152 @@ pub struct Figures {
 
 impl Server {
     pub fn weir(policy: String) -> Self {
-        Self {
-            program: WEIR.into(),
-            arguments:
-                "serve {policy} --grpc 127.0.0.1:{port} --http 127.0.0.1:{http} --admin 127.0.0.1:0"
-                    .into(),
-            policy,
-            redis: false,
-        }
+        let words = "serve {dir}/policy.yaml WEIR_GRPC=127.0.0.1:{port} --http 127.0.0.1:{http} --admin 127.0.0.1:{admin}";
+        Self { program: WEIR.into(), words: words.into(), policy, ..Self::default() }
     }
 
-    pub fn limitador(binary: &Path) -> Self {
-        let limits = r#"[{namespace: bench, max_value: 1000000000, seconds: 3600,
-            conditions: ["descriptors[0].route == 'r0'"], variables: ["descriptors[0].user"]}]"#;
-        let arguments = "-b 127.0.0.1 -p {port} -B 127.0.0.1 -P {http} {policy} memory".into();
-        Self { program: binary.into(), arguments, policy: limits.into(), redis: false }
+    pub fn as_ratelimit(policy: String) -> Self {
+        let words = "RUNTIME_ROOT={dir} RUNTIME_APPDIRECTORY=policy.yaml USE_STATSD=false HOST=127.0.0.1 PORT={http} \
+            GRPC_HOST=127.0.0.1 GRPC_PORT={port} DEBUG_HOST=127.0.0.1 DEBUG_PORT={admin}";
+        Self { program: "{dir}/ratelimit".into(), words: words.into(), policy, ..Self::default() }
+    }
+
+    pub fn limitador(binary: &Path, rules: usize) -> Self {
+        let limit = |route| {
+            format!(
+                "- {{namespace: bench, max_value: 1000000000, seconds: 3600, variables: ['descriptors[0].user'],
+   conditions: [\"descriptors[0].route == 'r{route}'\"]}}\n"
+            )
+        };
+        let words = "-b 127.0.0.1 -p {port} -B 127.0.0.1 -P {http} {dir}/policy.yaml memory".into();
+        Self {
+            program: binary.into(),
+            words,
+            policy: (0..rules).map(limit).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn stock_tonic() -> Self {
         let program = std::env::current_exe().unwrap_or_default();
-        Self {
-            program,
-            arguments: "--stock-tonic {port}".into(),
-            policy: String::new(),
-            redis: false,
-        }
+        Self { program, words: "--stock-tonic {port}".into(), ..Self::default() }
+    }
+
+    pub fn with(self, words: &str) -> Self {
+        Self { words: format!("{} {words}", self.words), ..self }
     }
 
     pub fn on_redis(self) -> Self {
-        let arguments = match self.arguments.strip_suffix("memory") {
+        let words = match self.words.strip_suffix("memory") {
             Some(limitador) => format!("{limitador}redis {{redis}}"),
-            None => format!("{} --store {{redis}}", self.arguments),
+            None => format!("{} --store {{redis}}", self.words),
         };
-        Self { arguments, redis: true, ..self }
+        Self { words, redis: true, ..self }
+    }
+
+    pub fn behind_envoy(self) -> Self {
+        Self { envoy: true, ..self }
     }
 }
 
 impl Running {
     pub fn start(server: &Server) -> Result<Self> {
-        let file = NamedTempFile::new()?;
-        std::fs::write(&file, &server.policy)?;
-        let sockets = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0")?.local_addr());
-        let [port, http_port, redis_port] = sockets.map(|socket| socket.map_or(0, |it| it.port()));
+        let files = TempDir::new()?;
+        let write = |name, text: &str| std::fs::write(files.path().join(name), text);
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+        write("policy.yaml", &server.policy)?;
+        write("cert.pem", &identity.cert.pem())?;
+        write("key.pem", &identity.signing_key.serialize_pem())?;
+        std::os::unix::fs::symlink(WEIR, files.path().join("ratelimit"))?;
+
+        let sockets = [(); 6].map(|()| TcpListener::bind("127.0.0.1:0"));
+        let [port, http, admin, redis_port, envoy_port, app] =
+            sockets.map(|it| it.and_then(|it| it.local_addr()).map_or(0, |it| it.port()));
         let url = format!("redis://127.0.0.1:{redis_port}");
-        let mut redis = None;
-        if server.redis {
-            let mut command = pinned(LOAD_CORE, "redis-server");
-            command.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis_port.to_string()]);
-            redis = Some((
-                Process::listening(command, redis_port)?,
-                redis::Client::open(url.as_str())?,
-            ));
+        let ports =
+            [("{port}", port), ("{http}", http), ("{admin}", admin), ("{envoy}", envoy_port)];
+        let mut values = ports.map(|(name, port)| (name, port.to_string())).to_vec();
+        values.extend([("{redis}", url.clone()), ("{dir}", files.path().display().to_string())]);
+
+        let redis = server.redis.then(|| {
+            let arguments =
+                ["--bind", "127.0.0.1", "--save", "", "--port", &redis_port.to_string()];
+            let process =
+                Process::listening(pinned(LOAD_CORE, "redis-server").args(arguments), redis_port)?;
+            anyhow::Ok((process, redis::Client::open(url)?))
+        });
+        let redis = redis.transpose()?;
+        let mut command = pinned(SERVER_CORE, fill(&server.program.to_string_lossy(), &values));
+        for word in fill(&server.words, &values).split_whitespace() {
+            match word.split_once('=') {
+                Some((name, value)) => command.env(name, value),
+                None => command.arg(word),
+            };
         }
-        let values = [
-            ("{port}", port.to_string()),
-            ("{http}", http_port.to_string()),
-            ("{redis}", url),
-            ("{policy}", file.path().display().to_string()),
-        ];
-        let fill = |argument: &str| {
-            values.iter().fold(argument.to_owned(), |it, (name, value)| it.replace(name, value))
-        };
-        let mut command = pinned(SERVER_CORE, &server.program);
-        command.args(server.arguments.split(' ').map(fill));
-        Ok(Self {
-            port,
-            http_port,
-            process: Process::listening(command, port)?,
-            redis,
-            _policy: file,
-        })
+        let process = Process::listening(
+            &mut command,
+            if server.words.contains("unix:") { http } else { port },
+        )?;
+        let envoy = server.envoy.then(|| {
+            let config = include_str!("../../examples/quickstart/envoy.yaml")
+                .replace("domain: demo", "domain: bench\n              timeout: 1s\n              failure_mode_deny: true")
+                .replace("- request_headers:", "- generic_key: {descriptor_key: route, descriptor_value: r0}\n                - request_headers:");
+            let moves = [(8081, port), (10000, envoy_port), (10001, app)];
+            let config = moves.iter().fold(config, |it, (from, to)| it.replace(&format!(": {from}}}"), &format!(": {to}}}")));
+            let arguments = ["--disable-hot-restart", "--concurrency", "1", "--config-yaml", &config];
+            Process::listening(pinned(LOAD_CORE, "envoy").args(arguments), envoy_port)
+        });
+        Ok(Self { process, values, redis, _envoy: envoy.transpose()?, _files: files })
     }
 
-    pub fn measure(&self, load: &str, duration: &str) -> Result<Figures> {
-        let (address, pid) = (format!("127.0.0.1:{}", self.port), self.process.0.id().to_string());
-        let redis_cpu =
-            || anyhow::Ok(self.redis_info("used_cpu_sys")? + self.redis_info("used_cpu_user")?);
-        let before = redis_cpu()?;
-        let output = pinned(LOAD_CORE, WEIR)
-            .args([
-                "bench",
-                "bench",
-                "--json",
-                "--grpc",
-                &address,
-                "--pid",
-                &pid,
-                "--duration",
-                duration,
-            ])
-            .args(load.split(' '))
-            .output()?;
+    /// `load` is the arguments of `weir bench` after the domain, or `--post PORT PATH BODY`.
+    pub fn measure(&self, load: &str, seconds: u64) -> Result<Figures> {
+        let mut command = if load.starts_with("--post") {
+            let mut command = pinned(LOAD_CORE, std::env::current_exe()?);
+            command.args(["--seconds", &seconds.to_string()]);
+            command
+        } else {
+            let mut command = pinned(LOAD_CORE, WEIR);
+            command.args(["bench", "bench", "--json"]).env("WEIR_DURATION", format!("{seconds}s"));
+            command.env("WEIR_GRPC", self.fill("127.0.0.1:{port}"));
+            command
+        };
+        let redis_cpu = || self.redis.as_ref().map_or(Ok(0.0), |(process, _)| process.cpu_us());
+        let before = (self.process.cpu_us()?, redis_cpu()?);
+        let output = command.args(self.fill(load).split(' ')).output()?;
         ensure!(output.status.success(), "{load}: {}", String::from_utf8_lossy(&output.stderr));
         let mut figures: Figures = serde_json::from_slice(&output.stdout)?;
+        let calls = figures.admitted + figures.refused;
+        figures.cpu_us = (self.process.cpu_us()? - before.0) / calls;
+        figures.redis_cpu_us = (redis_cpu()? - before.1) / calls;
+        figures.resident_mib = self.process.resident_mib()?;
         if let Some((_, client)) = &self.redis {
-            figures.redis_cpu_us_per_call =
-                1e6 * (redis_cpu()? - before) / (figures.admitted + figures.refused);
-            let keys: f64 = redis::cmd("DBSIZE").query(&mut client.get_connection()?)?;
-            figures.redis_bytes_per_key =
-                (self.redis_info("used_memory")? - self.redis_info("used_memory_startup")?) / keys;
-            ensure!(
-                self.metric("weir_store_fallbacks_total")? == 0.0,
-                "some calls were answered without Redis"
-            );
+            let mut connection = client.get_connection()?;
+            let keys: f64 = redis::cmd("DBSIZE").query(&mut connection)?;
+            let info: String = redis::cmd("INFO").query(&mut connection)?;
+            figures.redis_bytes_per_key = (value_after(&info, "used_memory:")
+                - value_after(&info, "used_memory_startup:"))
+                / keys;
+            let fallbacks =
+                value_after(&self.get("{http}", "/metrics")?, "weir_store_fallbacks_total ");
+            ensure!(fallbacks == 0.0, "some calls were answered without Redis");
         }
         Ok(figures)
     }
 
-    fn redis_info(&self, field: &str) -> Result<f64> {
-        let Some((_, client)) = &self.redis else { return Ok(0.0) };
-        Ok(value_after(
-            &redis::cmd("INFO").query::<String>(&mut client.get_connection()?)?,
-            &format!("{field}:"),
-        ))
+    pub fn get(&self, port: &str, path: &str) -> Result<String> {
+        let mut stream = TcpStream::connect(self.fill(&format!("127.0.0.1:{port}")))?;
+        write!(stream, "GET {path} HTTP/1.0\r\nhost: localhost\r\n\r\n")?;
+        Ok(std::io::read_to_string(stream)?)
     }
 
-    fn metric(&self, name: &str) -> Result<f64> {
-        let mut stream = TcpStream::connect(("127.0.0.1", self.http_port))?;
-        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
-        Ok(value_after(&std::io::read_to_string(stream)?, &format!("{name} ")))
+    fn fill(&self, text: &str) -> String {
+        fill(text, &self.values)
     }
 }
 
-/// The number on the line that starts with `label`, or 0.
-fn value_after(text: &str, label: &str) -> f64 {
-    text.lines()
-        .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
-        .unwrap_or(0.0)
-}
-
-impl Process {
-    fn listening(mut command: Command, port: u16) -> Result<Self> {
-        let process = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
-        let listens = |_| {
-            std::thread::sleep(Duration::from_millis(50));
-            TcpStream::connect(("127.0.0.1", port)).is_ok()
-        };
-        ensure!((0..200).any(listens), "this did not start: {command:?}");
-        Ok(process)
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+fn fill(text: &str, values: &[(&str, String)]) -> String {
+    values.iter().fold(text.to_owned(), |it, (name, value)| it.replace(name, value))
 }
 
 impl Figures {
@@ -207,17 +206,12 @@ impl Figures {
         };
         Self {
             calls_per_second: median(|it| it.calls_per_second),
-            server_cpu_us_per_call: median(|it| it.server_cpu_us_per_call),
+            cpu_us: median(|it| it.cpu_us),
             p50_us: median(|it| it.p50_us),
             p99_us: median(|it| it.p99_us),
-            redis_cpu_us_per_call: median(|it| it.redis_cpu_us_per_call),
+            p999_us: median(|it| it.p999_us),
+            redis_cpu_us: median(|it| it.redis_cpu_us),
             ..runs[runs.len() - 1]
         }
     }
-}
-
-fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new("taskset");
-    command.args(["-c", core]).arg(program);
-    command
 }

@@ -121,7 +121,7 @@ fn show<T: DeserializeOwned>(
     })
 }
 
-pub(super) fn describe_usage(usage: &DescriptorUsage) -> String {
+fn describe_usage(usage: &DescriptorUsage) -> String {
     let mut text = format!("{}\n", usage.descriptor);
     for limit in &usage.limits {
         let _ = writeln!(

@@ -25,6 +25,9 @@ pub(super) struct Bench {
     /// Calls in flight on each connection
     #[arg(long, value_name = "N", default_value = "32")]
     in_flight: NonZeroUsize,
+    /// Send this many calls a second, and time each from when it was due [default: as fast as they return]
+    #[arg(long, value_name = "N")]
+    rate: Option<NonZeroU64>,
     /// How long to send
     #[arg(long, default_value = "5s", value_parser = values::duration)]
     duration: Duration,
@@ -65,6 +68,7 @@ impl Bench {
             keys: self.keys.get(),
             connections: self.connections.get(),
             in_flight: self.in_flight.get(),
+            rate: self.rate.map(NonZeroU64::get),
             duration: self.duration,
             max_calls: self.calls.unwrap_or(u64::MAX),
             release: self.release,
@@ -75,6 +79,11 @@ impl Bench {
         let cpu = cpu_time()?.zip(before).map(|(after, before)| after.saturating_sub(before));
 
         let figures = Figures::of(&tally, cpu);
+        if let Some(rate) =
+            self.rate.filter(|rate| figures.calls_per_second < 0.95 * rate.get() as f64)
+        {
+            eprintln!("warning: it could not keep up {rate} calls a second");
+        }
         let text = if self.json { serde_json::to_string(&figures)? } else { figures.for_people() };
         writeln!(stdout(), "{text}")?;
         match tally.first_failure {

@@ -1,12 +1,16 @@
 //! The command line. Each command has a file.
 
 mod admin;
+mod ask;
 mod bench;
 mod check;
+mod envoy_config;
+mod explain;
 mod flags;
 mod ratelimit;
 mod report;
 mod serve;
+mod simulate;
 mod values;
 mod variables;
 
@@ -19,23 +23,60 @@ use crate::policy::Mistakes;
 
 /// A rate-limit decision server for Envoy, Istio and any gRPC client.
 #[derive(Parser)]
-#[command(name = "weir", version)]
+#[command(
+    name = "weir",
+    version,
+    after_help = "Examples:
+  weir serve policy.yaml
+  weir ask demo user=ann
+  weir simulate policy.yaml --pattern burst --compare"
+)]
 enum Command {
     /// Answer ShouldRateLimit calls over gRPC and HTTP
+    #[command(after_help = "Examples:
+  weir serve policy.yaml
+  weir serve policies/ --grpc 0.0.0.0:8081 --store redis://redis:6379")]
     Serve(Box<serve::Serve>),
     /// Report every mistake in a policy
+    #[command(after_help = "Example:\n  weir check policies/ configmap.yaml")]
     Check(check::Check),
+    /// Ask a server for a decision, and charge it
+    Ask(ask::Ask),
+    /// Show which rule each descriptor matches, or why none does; needs no server
+    Explain(explain::Explain),
+    /// Replay an access log or a pattern of traffic, and show who would be refused
+    Simulate(simulate::Simulate),
+    /// Print the Envoy or Istio configuration that a policy needs
+    EnvoyConfig(envoy_config::EnvoyConfig),
     /// Show what is used and left of a descriptor's limits, without charging them
+    #[command(after_help = "Example:\n  weir usage demo user=ann")]
     Usage(admin::Counters),
     /// Clear a descriptor's counters
+    #[command(after_help = "Example:\n  weir reset demo user=ann")]
     Reset(admin::Counters),
     /// Give one key a limit of its own, with no edit of the policy
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  weir override set demo user=ann 500 --expires-in 1d"
+    )]
     Override(admin::Overrides),
     /// Report a backend's load to a controller
+    #[command(after_help = "Example:\n  weir report demo app --latency-ms 340")]
     Report(report::Report),
     /// Send load to any ShouldRateLimit server, and measure it
+    #[command(after_help = "Examples:
+  weir bench demo 'user={key}'
+  weir bench demo 'user={key}' --rate 5000 --duration 30s")]
     Bench(bench::Bench),
+    /// Print a JSON Schema of policies, for editors
+    #[command(after_help = "Example:\n  weir schema > weir.schema.json")]
+    Schema,
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(weir completions bash)")]
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command that the process's arguments name.
@@ -46,7 +87,7 @@ pub fn main() -> ExitCode {
     }
     let matches = Command::command().mut_subcommands(variables::bind).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    // For a command that calls a server, 1 is an answer and 2 a failure.
+    // For the other commands, 1 is an answer and 2 a failure.
     let failure = if matches!(command, Command::Serve(_) | Command::Check(_)) { 1 } else { 2 };
     let outcome = match command {
         Command::Serve(serve) => serve.run(),
@@ -56,6 +97,16 @@ pub fn main() -> ExitCode {
         Command::Override(overrides) => overrides.run(),
         Command::Report(report) => report.run(),
         Command::Bench(bench) => bench.run(),
+        Command::Ask(ask) => ask.run(),
+        Command::Explain(explain) => explain.run(),
+        Command::Simulate(simulate) => simulate.run(),
+        Command::EnvoyConfig(config) => config.run(),
+        Command::Schema => print(crate::policy::SCHEMA.into()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "weir", &mut script);
+            print(String::from_utf8_lossy(&script).into())
+        }
     };
     outcome.unwrap_or_else(|error| fail(&error, failure))
 }

@@ -25,6 +25,8 @@ pub(crate) struct Load {
     pub keys: u64,
     pub connections: usize,
     pub in_flight: usize,
+    /// Calls a second. Without it, each caller sends as soon as it has its answer.
+    pub rate: Option<u64>,
     pub duration: Duration,
     pub max_calls: u64,
     /// Follow each grant with a call that releases its lease, as Envoy does.
@@ -107,8 +109,19 @@ impl Run {
         let descriptors = vec![RateLimitDescriptor { entries, ..RateLimitDescriptor::default() }];
         let (mut release, mut lease) = (RateLimitRequest { descriptors, ..request.clone() }, None);
         let mut now = Instant::now();
-        while now - self.started < self.load.duration && self.sent.get() < self.load.max_calls {
+        // Calls that are overdue at the end are the slowest, so they get time to be sent.
+        let end = self.load.duration
+            + self.load.rate.map_or(Duration::ZERO, |_| self.load.server.timeout / 2);
+        while now - self.started < end && self.sent.get() < self.load.max_calls {
             let ordinal = self.sent.replace(self.sent.get() + 1);
+            if let Some(rate) = self.load.rate {
+                let due = Duration::from_secs_f64(ordinal as f64 / rate as f64);
+                if due >= self.load.duration {
+                    break;
+                }
+                now = self.started + due;
+                wait_until(now).await;
+            }
             let mut verdict = if let Some(lease) = lease.take() {
                 release.descriptors[0].entries[0].value = lease;
                 connection.call::<Verdict>(&method, &release).await
@@ -136,6 +149,16 @@ impl Run {
                 let _ = write!(entry.value, "{key}{after}");
             }
         }
+    }
+}
+
+/// Timers tick in milliseconds, which would count as the server's latency, so the last two are spun.
+async fn wait_until(due: Instant) {
+    if let Some(early) = due.checked_duration_since(Instant::now() + Duration::from_millis(2)) {
+        tokio::time::sleep(early).await;
+    }
+    while Instant::now() < due {
+        tokio::task::yield_now().await;
     }
 }
 

@@ -16,6 +16,7 @@ pub use mistake::{Mistake, Mistakes};
 pub(crate) use rules::{Rule, RulePath, Rules};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
+pub(crate) use validate::keys::SCHEMA;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -38,6 +39,8 @@ pub struct Options {
     pub default_algorithm: Option<DefaultAlgorithm>,
     /// Look for rules that can never match: see [`Policy::warnings`].
     pub warn: bool,
+    /// The algorithm of every rate limit, whatever it names.
+    pub(crate) forced_algorithm: Option<DefaultAlgorithm>,
 }
 
 /// An algorithm that can stand in for a fixed window.

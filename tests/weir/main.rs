@@ -5,6 +5,8 @@ mod engine;
 mod envoy;
 mod operations;
 mod policy;
+mod ratelimit;
 mod redis;
 mod server;
 mod support;
+mod tools;

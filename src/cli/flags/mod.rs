@@ -2,6 +2,7 @@
 
 mod client;
 mod engine;
+mod policy;
 mod server;
 mod store;
 mod telemetry;
@@ -9,6 +10,7 @@ mod xds;
 
 pub(super) use client::{AdminFlags, CallArgs, ServerFlags};
 pub(super) use engine::{DecisionFlags, PolicyFlags, ReplyFlags};
+pub(super) use policy::DomainArgs;
 pub(super) use server::{TlsFlags, TokenFlags};
 pub(super) use store::{StoreFlags, checked_prefix};
 pub(super) use telemetry::{LogFlags, MetricsFlags, TraceFlags};

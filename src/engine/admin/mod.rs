@@ -4,6 +4,7 @@ mod explain;
 mod overrides;
 mod usage;
 
+pub(crate) use explain::DescriptorExplanation;
 pub(crate) use overrides::{Override, OverrideTarget, Overrides, TextEntry};
 pub(super) use overrides::{Resized, resized};
 pub(crate) use usage::{DescriptorUsage, Usage};

@@ -1,6 +1,7 @@
 //! The tree of rules, and how a descriptor finds its way down.
 
 mod path;
+mod patterns;
 mod wildcard;
 
 pub(crate) use path::RulePath;
@@ -15,6 +16,7 @@ use ipnet::IpNet;
 use prefix_trie::joint::JointPrefixMap;
 use smallvec::SmallVec;
 
+use self::patterns::Patterns;
 use super::Limit;
 use crate::{Entry, Metadata};
 use crate::{stats::Series, store::Identity};
@@ -70,7 +72,7 @@ pub(crate) struct Rules {
 struct Candidates {
     exact: HashMap<Box<[u8]>, usize>,
     ranges: Option<Box<JointPrefixMap<IpNet, usize>>>,
-    wildcards: Vec<(usize, Wildcard)>,
+    wildcards: Patterns,
     any: Option<usize>,
 }
 
@@ -96,11 +98,20 @@ impl Rules {
                         candidates.ranges.get_or_insert_default().insert(*range, place);
                     }
                 }
-                Selector::Wildcard(pattern) => candidates.wildcards.push((place, pattern.clone())),
+                Selector::Wildcard(pattern) => candidates.wildcards.push(place, pattern.clone()),
                 Selector::Any => candidates.any = Some(place),
             }
         }
         self.rules.push(rule);
+    }
+
+    /// Readies these rules and all below them for matching, once all are added.
+    pub(super) fn build_indexes(&self) {
+        self.by_key.values().for_each(|candidates| candidates.wildcards.build_index());
+        self.rules
+            .iter()
+            .filter_map(|rule| rule.children.as_ref())
+            .for_each(|it| it.build_indexes());
     }
 
     /// The pattern of an earlier sibling that takes every value which `rule` would match.
@@ -111,7 +122,8 @@ impl Rules {
             Selector::Exact(_) | Selector::Ranges(_) => return None,
         };
         // A pattern that matches another's text, stars and all, matches whatever that one does.
-        let earlier = self.by_key.get(rule.path.key.as_bytes())?.wildcard_for(wanted.as_bytes())?.1;
+        let earlier =
+            self.by_key.get(rule.path.key.as_bytes())?.wildcards.first(wanted.as_bytes())?.1;
         Some(earlier.as_str())
             .filter(|earlier| *earlier != wanted || matches!(rule.selector, Selector::Any))
     }
@@ -152,7 +164,7 @@ impl Rules {
             identify_address(entry, rule.path.shared.then_some(range), address, identity);
             return Some(rule);
         }
-        let by_value = candidates.and_then(|candidates| candidates.wildcard_for(entry.value));
+        let by_value = candidates.and_then(|candidates| candidates.wildcards.first(entry.value));
         let by_key = self
             .wildcard_keys
             .iter()
@@ -179,11 +191,6 @@ impl Candidates {
         let address = str::from_utf8(value).ok()?.parse::<IpAddr>().ok()?.to_canonical();
         let (range, place) = ranges.get_lpm(&address.into())?;
         Some((*place, range, address))
-    }
-
-    fn wildcard_for(&self, value: &[u8]) -> Option<(usize, &Wildcard)> {
-        let (place, pattern) = self.wildcards.iter().find(|(_, pattern)| pattern.matches(value))?;
-        Some((*place, pattern))
     }
 }
 

@@ -1,5 +1,8 @@
 //! Which keys belong where.
 
+/// The keys as a JSON Schema, for editors.
+pub(crate) const SCHEMA: &str = include_str!("schema.json");
+
 /// A kind of map in a policy.
 pub(in crate::policy) struct Place {
     pub name: &'static str,
@@ -71,3 +74,21 @@ pub(in crate::policy) const OVERLAY_RULE: Place =
     Place { name: "an overlay's rule", keys: &["match", "rate_limit"] };
 
 pub(in crate::policy) const PLACES: [&Place; 4] = [&DOCUMENT, &RULE, &LIMIT, &CONTROLLER];
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_schema_has_exactly_these_keys() {
+        let schema: serde_json::Value = serde_json::from_str(SCHEMA).unwrap();
+        let pointers = ["", "/$defs/descriptor", "/$defs/limit", "/$defs/controller"];
+        for (place, pointer) in PLACES.iter().zip(pointers) {
+            let listed = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap();
+            let listed: BTreeSet<_> = listed.keys().map(String::as_str).collect();
+            assert_eq!(listed, place.keys.iter().copied().collect(), "{}", place.name);
+        }
+    }
+}

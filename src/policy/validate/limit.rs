@@ -121,7 +121,8 @@ impl Validator<'_> {
         let controller = self.controllers.mention(&self.domain, fields);
         let algorithm = algorithm(fields, window, self.options)?;
         let window = if has_window { window?.length } else { 0 };
-        let defaulted = default_algorithm(fields, self.options).is_some();
+        let defaulted = default_algorithm(fields, self.options).is_some()
+            || self.options.forced_algorithm.is_some();
         Some(Limit {
             name: name.map(Into::into),
             size: size?,
@@ -200,7 +201,11 @@ fn algorithm(fields: &Fields, window: Option<Window>, options: Options) -> Optio
             fields.forbid(key, "has no meaning for this algorithm", &help);
         }
     }
-    read(fields, window, options)
+    let named = read(fields, window, options)?;
+    match options.forced_algorithm.filter(|_| !named.grants_leases()) {
+        Some(forced) => (ALGORITHMS[forced as usize].1.1)(fields, window, options),
+        None => Some(named),
+    }
 }
 
 fn fixed_window(fields: &Fields, window: Option<Window>, options: Options) -> Option<Algorithm> {

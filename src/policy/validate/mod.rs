@@ -58,6 +58,7 @@ pub(super) fn documents(
         return Err(Mistakes(mistakes));
     }
     let finish = |(name, draft): (Box<str>, Draft)| {
+        draft.siblings.rules.build_indexes();
         let id = RulePath::new(&name, None, "", "", false, false).id;
         (
             name.as_bytes().into(),

@@ -63,11 +63,12 @@ impl Subscription {
         let mut logged = false;
         loop {
             let Err(error) = self.stream(&service).await;
+            let error = error.root_cause().to_string();
             // Each outage is logged once.
             if !std::mem::replace(&mut logged, true) || self.retry == FIRST_RETRY {
-                tracing::warn!(server = %self.config.server.address, "no xDS stream; keeping the policy: {error:#}");
+                tracing::warn!(server = %self.config.server.address, "no xDS stream: {error}");
             }
-            service.meters.xds_streams.record(Some(format!("{error:#}")));
+            service.meters.xds_streams.record(Some(error));
             self.back_off().await;
         }
     }

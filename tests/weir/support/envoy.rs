@@ -39,7 +39,14 @@ impl Envoy {
         if !config.contains("\n              timeout:") {
             config = config.replace("domain: demo\n", "domain: demo\n              timeout: 5s\n");
         }
-        let files = directory([("envoy.yaml", config.as_str())]);
+        let envoy = Self::run(&config, port).await;
+        listens(&format!("127.0.0.1:{app_port}")).await;
+        envoy
+    }
+
+    /// Starts it on a configuration that listens on `port`.
+    pub async fn run(config: &str, port: u16) -> Self {
+        let files = directory([("envoy.yaml", config)]);
         let process = Command::new("envoy")
             .args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "critical", "-c"])
             .arg(files.path().join("envoy.yaml"))
@@ -50,13 +57,15 @@ impl Envoy {
             _process: Process(process),
             _files: files,
         };
-        for address in [&envoy.address, &format!("127.0.0.1:{app_port}")] {
-            eventually("Envoy listens", async || TcpStream::connect(address).await.is_ok()).await;
-        }
+        listens(&envoy.address).await;
         envoy
     }
 
     pub async fn get(&self, path: &str, headers: &[(&str, &[u8])]) -> Response {
         http::get(&self.address, path, headers).await
     }
+}
+
+async fn listens(address: &str) {
+    eventually("Envoy listens", async || TcpStream::connect(address).await.is_ok()).await;
 }

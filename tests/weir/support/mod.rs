@@ -1,5 +1,6 @@
 //! Ways to run the product: an engine on a fake clock, the binary, and Envoy in front of it.
 
+pub mod ads;
 pub mod app;
 pub mod certificates;
 pub mod envoy;

@@ -1,0 +1,60 @@
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+
+use crate::time::Micros;
+
+/// Reads times. Neighbouring lines often have the same one.
+#[derive(Default)]
+pub(super) struct Times {
+    text: Vec<u8>,
+    time: Option<Micros>,
+}
+
+impl Times {
+    pub fn read(&mut self, text: &[u8]) -> Option<Micros> {
+        if self.text != text {
+            text.clone_into(&mut self.text);
+            self.time = str::from_utf8(text).ok().and_then(|text| parse(text.trim()));
+        }
+        self.time
+    }
+}
+
+fn parse(text: &str) -> Option<Micros> {
+    let time = match text.as_bytes() {
+        [_, _, b'/', ..] => Timestamp::strptime("%d/%b/%Y:%H:%M:%S %z", text).ok()?,
+        [_, _, _, _, b'-', ..] => text
+            .parse()
+            .ok()
+            .or_else(|| TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())?,
+        _ => {
+            // Only one unit puts a number of this size between 1973 and 5138.
+            let number = text.parse::<f64>().ok().filter(|it| (0.0..1e20).contains(it))?;
+            let units = [(1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (1e20, 1e-3)];
+            let (_, to_micros) = units.into_iter().find(|(below, _)| number < *below)?;
+            Timestamp::from_microsecond((number * to_micros).round() as i64).ok()?
+        }
+    };
+    time.as_microsecond().try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_spelling_gives_the_same_time() {
+        for text in [
+            "2026-03-01T12:00:00Z",
+            "2026-03-01T13:00:00.000+01:00",
+            "2026-03-01 12:00:00",
+            "01/Mar/2026:05:00:00 -0700",
+            "1772366400",
+            "1772366400.000",
+            "1772366400000",
+            "1772366400000000000",
+        ] {
+            assert_eq!(super::parse(text), Some(1_772_366_400_000_000), "{text}");
+        }
+        for text in ["", "noon", "-1", "NaN", "1969-01-01T00:00:00Z"] {
+            assert_eq!(super::parse(text), None, "{text}");
+        }
+    }
+}

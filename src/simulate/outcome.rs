@@ -1,0 +1,136 @@
+//! What became of the requests. Its size depends on the keys, and not on their number.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use crate::policy::RulePath;
+use crate::store::{Identity, Key};
+use crate::text::Escaped;
+use crate::time::{Micros, SECOND, micros};
+use crate::{Call, Decision, Descriptor, Engine, Status};
+
+/// A timeline that would grow longer doubles its step instead.
+const MAX_POINTS: usize = 240;
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub admitted: u64,
+    pub refused: u64,
+    /// Those of `admitted` that no rule applied to.
+    pub unmatched: u64,
+    pub longest_wait: Micros,
+    pub timeline: Timeline,
+    /// The refusals of each rule and descriptor.
+    pub refusals: HashMap<Key, Refusals>,
+}
+
+#[derive(Clone)]
+pub(super) struct Refusals {
+    pub rule: Arc<RulePath>,
+    pub descriptor: String,
+    pub count: u64,
+    pub first: Micros,
+    pub last: Micros,
+}
+
+pub(super) struct Timeline {
+    pub start: Micros,
+    pub step: Micros,
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Point {
+    pub offered: u64,
+    /// A request that waits counts when its turn comes.
+    pub passed: u64,
+}
+
+impl Outcome {
+    pub fn new(start: Micros, step: Micros) -> Self {
+        Self { timeline: Timeline { start, step, points: Vec::new() }, ..Self::default() }
+    }
+
+    pub fn pass_unmatched(&mut self, now: Micros) {
+        self.timeline.at(now).offered += 1;
+        self.unmatched += 1;
+        self.pass(now, 0);
+    }
+
+    pub fn record(&mut self, now: Micros, call: &Call, decision: &Decision, engine: &Engine) {
+        if decision.statuses().iter().all(|status| *status == Status::Unmatched) {
+            return self.pass_unmatched(now);
+        }
+        self.timeline.at(now).offered += 1;
+        if decision.admitted {
+            return self.pass(now, micros(decision.hold + decision.delay.unwrap_or_default()));
+        }
+        self.refused += 1;
+        for (descriptor, status) in call.descriptors.iter().zip(decision.statuses()) {
+            if status.standing().is_some_and(|standing| standing.over) {
+                self.blame(now, call.domain, descriptor, engine);
+            }
+        }
+    }
+
+    fn pass(&mut self, now: Micros, wait: Micros) {
+        self.admitted += 1;
+        self.longest_wait = self.longest_wait.max(wait);
+        self.timeline.at(now + wait).passed += 1;
+    }
+
+    fn blame(&mut self, now: Micros, domain: &[u8], descriptor: &Descriptor, engine: &Engine) {
+        let mut identity = Identity::default();
+        descriptor.entries.iter().for_each(|entry| entry.identify(&mut identity));
+        let key = identity.hash(&crate::store::Secret::NONE);
+        if let Some(known) = self.refusals.get_mut(&key) {
+            (known.count, known.last) = (known.count + 1, now);
+            return;
+        }
+        let rule = engine.with_policy(|policy| {
+            let rule = policy.domain(domain)?.rules.find(&descriptor.entries, &mut identity)?;
+            Some(rule.path.clone())
+        });
+        let entries = descriptor.entries.iter();
+        let shown: Vec<_> =
+            entries.map(|it| format!("{}={}", Escaped(it.key), Escaped(it.value))).collect();
+        self.refusals.extend(rule.map(|rule| {
+            (key, Refusals { rule, descriptor: shown.join(","), count: 1, first: now, last: now })
+        }));
+    }
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self { start: 0, step: SECOND, points: Vec::new() }
+    }
+}
+
+impl Timeline {
+    pub fn at(&mut self, time: Micros) -> &mut Point {
+        let since = time.saturating_sub(self.start);
+        while since / self.step >= MAX_POINTS as u64 {
+            self.coarsen();
+        }
+        let index = (since / self.step) as usize;
+        if index >= self.points.len() {
+            self.points.resize(index + 1, Point::default());
+        }
+        &mut self.points[index]
+    }
+
+    pub fn coarsen(&mut self) {
+        let sum = |pair: &[Point]| Point {
+            offered: pair.iter().map(|point| point.offered).sum(),
+            passed: pair.iter().map(|point| point.passed).sum(),
+        };
+        self.points = self.points.chunks(2).map(sum).collect();
+        self.step *= 2;
+    }
+
+    /// Requests a second.
+    pub fn rates(&self, count: fn(&Point) -> u64) -> Vec<f64> {
+        self.points.iter().map(|it| count(it) as f64 * SECOND as f64 / self.step as f64).collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! Built-in traffic, scaled to the limit that it meets.
+
+use anyhow::{Context, Result, ensure};
+
+use super::Simulation;
+use super::backend::{Backend, STEPS_PER_SECOND, Work};
+use crate::control::Spec;
+use crate::policy::{Limit, Policy, Rule};
+use crate::time::{Micros, SECOND};
+use crate::{Call, Descriptor, Entry, Load};
+
+const WINDOWS: u64 = 6;
+const STEPS_PER_WINDOW: u64 = 1_000;
+const MAX_LIMIT: u64 = 1_000_000;
+const OVERLOAD_SECONDS: usize = 120;
+const MAX_OVERLOAD_RATE: f64 = 100_000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Pattern {
+    /// One and a half times the limit, evenly
+    Steady,
+    /// Half the limit, and a burst of twice the limit in every other window
+    Burst,
+    /// Twice the limit, in a tenth of a window on either side of a window's end
+    Boundary,
+    /// From nothing to three times the limit
+    Ramp,
+    /// A controller's max_rate, for a backend that can serve half of it and then a quarter
+    Overload,
+}
+
+/// The rule that a pattern is aimed at.
+struct Target {
+    /// A key for each level, with the value that its rule needs, if any.
+    levels: Vec<(String, Option<String>)>,
+    limit: Limit,
+    controller: Option<Spec>,
+}
+
+impl Pattern {
+    /// The multiple of the limit's rate that is offered, so many windows after the start.
+    fn intensity(self, windows: f64) -> f64 {
+        match self {
+            Self::Steady | Self::Overload => 1.5,
+            Self::Burst if (1.4..1.5).contains(&(windows % 2.0)) => 20.0,
+            Self::Burst => 0.5,
+            Self::Boundary if (2.9..3.1).contains(&windows) => 10.0,
+            Self::Boundary => 0.0,
+            Self::Ramp => 3.0 * windows / WINDOWS as f64,
+        }
+    }
+}
+
+impl Simulation {
+    /// Aims a pattern at `rule`, or else at the first that suits it. Returns what it did, in words.
+    pub fn play(&mut self, pattern: Pattern, rule: Option<&str>) -> Result<String> {
+        let lane = self.lanes.first().context("there is no policy")?;
+        let target =
+            lane.engine.with_policy(|policy| Target::find(policy, &self.domain, pattern, rule))?;
+        self.dated = false;
+        match target.controller.as_ref().filter(|_| pattern == Pattern::Overload) {
+            Some(controller) => self.overload(&target, controller),
+            None => self.shape(&target, pattern),
+        }
+    }
+
+    fn shape(&mut self, target: &Target, pattern: Pattern) -> Result<String> {
+        let Limit { size, window, .. } = target.limit;
+        ensure!(size <= MAX_LIMIT, "patterns are for limits of up to {MAX_LIMIT}; replay a log");
+        let (start, domain) = (window * 2, self.domain.clone());
+        let call = target.call(&domain, "client");
+        // A small limit has too few hits for a fine timeline.
+        self.start(start, (window / size.clamp(1, 10)).max(1));
+        let time = |step: f64| start + (step * window as f64 / STEPS_PER_WINDOW as f64) as Micros;
+        let mut owed = 0.5;
+        for step in 0..WINDOWS * STEPS_PER_WINDOW {
+            let intensity = pattern.intensity((step as f64 + 0.5) / STEPS_PER_WINDOW as f64);
+            owed += intensity * size.max(1) as f64 / STEPS_PER_WINDOW as f64;
+            for request in 0..owed as u64 {
+                self.request(time(step as f64 + request as f64 / owed.floor()), &call)?;
+            }
+            owed = owed.fract();
+        }
+        for lane in &mut self.lanes {
+            lane.outcome.timeline.at(start + WINDOWS * window - 1);
+        }
+        let (name, period) = (format!("{pattern:?}"), crate::text::Period(window));
+        Ok(format!("{name} traffic from one client, against {size} per {period}"))
+    }
+
+    fn overload(&mut self, target: &Target, controller: &Spec) -> Result<String> {
+        let demand = controller.max_rate;
+        ensure!(
+            demand <= MAX_OVERLOAD_RATE,
+            "overload needs a max_rate of up to {MAX_OVERLOAD_RATE}"
+        );
+        // Enough clients that none meets its own limit.
+        let own_rate = target.limit.size.max(1) as f64 * SECOND as f64 / target.limit.window as f64;
+        let clients = (2.0 * demand / own_rate).ceil().clamp(10.0, 100_000.0) as u64;
+        let (domain, step_length) = (self.domain.clone(), SECOND / STEPS_PER_SECOND as u64);
+        let mut backends: Vec<(Backend, Work)> =
+            self.lanes.iter().map(|_| <_>::default()).collect();
+        // Like a real one, it sheds work that has queued for too long.
+        backends.iter_mut().for_each(|(backend, _)| backend.max_wait = 2.0);
+        self.start(SECOND, SECOND);
+        let (mut sent, steps) = (0, OVERLOAD_SECONDS * STEPS_PER_SECOND);
+        for step in 1..=steps {
+            let before: Vec<_> = self.lanes.iter().map(|lane| lane.outcome.admitted).collect();
+            while (sent as f64) < demand * step as f64 / STEPS_PER_SECOND as f64 {
+                let (client, at) = (format!("client{}", sent % clients), sent as f64 / demand);
+                self.request(SECOND + (at * 1e6) as Micros, &target.call(&domain, &client))?;
+                sent += 1;
+            }
+            self.advance(SECOND + step as u64 * step_length - 1);
+            let capacity = demand / if step <= steps / 2 { 2.0 } else { 4.0 };
+            for ((lane, (backend, work)), before) in
+                self.lanes.iter().zip(&mut backends).zip(before)
+            {
+                backend.step((lane.outcome.admitted - before) as f64, capacity, work);
+                if step % STEPS_PER_SECOND == 0 {
+                    let load = load(&std::mem::take(work));
+                    lane.engine.report(&domain, &controller.name, "", &load)?;
+                }
+            }
+        }
+        Ok(format!(
+            "{demand} requests a second from {clients} clients, for a backend that serves {}, and {} after a minute",
+            demand / 2.0,
+            demand / 4.0
+        ))
+    }
+}
+
+fn load(work: &Work) -> Load {
+    let all = work.total() + work.rejected;
+    Load {
+        utilization: Some(work.busy),
+        latency_ms: Some(1e3 * work.mean_latency()),
+        error_rate: Some(if all > 0.0 { (1.0 - work.timely() / all).clamp(0.0, 1.0) } else { 0.0 }),
+        load: Some(all),
+    }
+}
+
+impl Target {
+    fn find(policy: &Policy, domain: &str, pattern: Pattern, name: Option<&str>) -> Result<Self> {
+        let overload = pattern == Pattern::Overload;
+        let suits = |limit: &&Limit| limit.window > 0 && (!overload || limit.controller.is_some());
+        let mut found = None;
+        let mut consider = |rule: &Rule| {
+            if found.is_none() && name.is_none_or(|name| rule.path.to_string() == name) {
+                found =
+                    rule.limits.iter().find(suits).map(|limit| (rule.path.clone(), limit.clone()));
+            }
+        };
+        policy.domain(domain.as_bytes()).iter().for_each(|it| it.rules.visit(&mut consider));
+        let (path, limit) = found.with_context(|| {
+            let wanted = if overload { "a limit with a controller" } else { "a rate limit" };
+            let named = name.map_or(String::new(), |name| format!(" `{name}`"));
+            format!("the domain `{domain}` has no rule{named} that has {wanted}")
+        })?;
+        let example = |value: &str| match value.parse::<ipnet::IpNet>() {
+            Ok(range) => range.addr().to_string(),
+            Err(_) => value.replace('*', "x"),
+        };
+        let levels = path.levels().into_iter().map(|level| {
+            (level.key.replace('*', "x"), (!level.value.is_empty()).then(|| example(&level.value)))
+        });
+        let controller = limit.controller.map(|place| Spec::clone(&policy.controllers()[place]));
+        Ok(Self { levels: levels.collect(), limit, controller })
+    }
+
+    fn call<'a>(&'a self, domain: &'a str, client: &'a str) -> Call<'a> {
+        let entries = self.levels.iter().map(|(key, value)| Entry {
+            key: key.as_bytes(),
+            value: value.as_deref().unwrap_or(client).as_bytes(),
+        });
+        Call::new(domain).descriptor(Descriptor { entries: entries.collect(), ..<_>::default() })
+    }
+}
