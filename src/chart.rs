@@ -12,9 +12,10 @@ const RIGHT: f64 = WIDTH - 24.0;
 const TOP: f64 = 44.0;
 const BOTTOM: f64 = HEIGHT - 30.0;
 
-const STYLE: &str = "<style>.chart{font:12px system-ui,sans-serif;--paper:#fff;--ink:#1b2430;--faint:#5d6b7c;--grid:#e4e8ee}\
-@media(prefers-color-scheme:dark){.chart{--paper:#161c25;--ink:#e6ebf2;--faint:#93a1b3;--grid:#2a3441}}\
-.chart text{fill:var(--faint)}.chart .title{fill:var(--ink);font-weight:600;font-size:14px}</style>";
+const STYLE: &str = "<style>.chart{font:12px system-ui,sans-serif}.chart rect{fill:#fff}.chart path{stroke:#e4e8ee}\
+.chart text{fill:#5d6b7c}.chart .title{fill:#1b2430;font-weight:600;font-size:14px}\
+@media(prefers-color-scheme:dark){.chart rect{fill:#161c25}.chart path{stroke:#2a3441}\
+.chart text{fill:#93a1b3}.chart .title{fill:#e6ebf2}}</style>";
 
 /// Colours that tell apart on either background.
 pub const GREY: &str = "#8b98a9";
@@ -51,13 +52,13 @@ impl Display for Chart<'_> {
         )?;
         write!(
             f,
-            r#"<rect width="100%" height="100%" rx="8" style="fill:var(--paper)"/><text class="title" x="16" y="24">{title}</text>"#
+            r#"<rect width="100%" height="100%" rx="8"/><text class="title" x="16" y="24">{title}</text>"#
         )?;
         for value in multiples(y_step, ceiling) {
             let (y, label) = (y(value), LEFT - 8.0);
             write!(
                 f,
-                r#"<path d="M{LEFT} {y:.1}H{RIGHT}" style="stroke:var(--grid)"/><text x="{label}" y="{y:.1}" dy="4" text-anchor="end">{}</text>"#,
+                r#"<path d="M{LEFT} {y:.1}H{RIGHT}"/><text x="{label}" y="{y:.1}" dy="4" text-anchor="end">{}</text>"#,
                 value as f32
             )?;
         }

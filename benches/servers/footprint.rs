@@ -26,8 +26,9 @@ pub fn run(limitador: Option<&Path>) -> Result<usize> {
         std::thread::sleep(IDLE);
         let busy = 100.0 * (server.process.cpu_us()? - started) / IDLE.as_micros() as f64;
         let idle = server.process.resident_mib()?;
-        let full = server.measure(&format!("{USUAL} --keys 1000000 --calls 1000000"), 600)?;
-        let bytes = (full.resident_mib - idle) * 1.048_576;
+        server.measure(&format!("{USUAL} --keys 1000000 --calls 1000000"), 600)?;
+        std::thread::sleep(IDLE);
+        let bytes = (server.process.resident_mib()? - idle) * 1.048_576;
         let met = (name != "Limitador").then_some(idle < 15.0 && bytes <= 100.0);
         let verdict =
             met.map_or(

@@ -29,10 +29,16 @@ impl RefusedKeys {
         if let Some((_, known)) = kept.iter_mut().find(|(other, _)| *other == key) {
             known.refusals += 1;
         } else if kept.len() < KEPT {
+            // The mark keeps a text that was cut from passing for another key.
+            let shown = |text| {
+                format!("{}{}", Escaped(clip(text)), if clip(text) == text { "" } else { "…" })
+            };
+            let more = (entries.len() > 8).then(|| "…".into());
             let entries = entries
                 .iter()
                 .take(8)
-                .map(|it| format!("{}={}", Escaped(clip(it.key)), Escaped(clip(it.value))));
+                .map(|it| format!("{}={}", shown(it.key), shown(it.value)))
+                .chain(more);
             kept.push((
                 key,
                 RefusedKey {

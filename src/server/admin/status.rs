@@ -54,12 +54,17 @@ struct RuleCounts {
 }
 
 pub(super) fn rules(service: &Service) -> Rules {
-    let counts = |(series, totals): (std::sync::Arc<Series>, Totals)| RuleCounts {
-        domain: series.domain.clone(),
-        rule: (series.kind == Kind::Rule).then(|| series.rule.clone()),
-        admitted: totals[Count::CallsOk] + totals[Count::CallsShadowed],
-        refused: totals[Count::CallsOver],
-        shadowed: totals[Count::CallsShadowed],
+    let counts = |(series, totals): (std::sync::Arc<Series>, Totals)| {
+        let refused =
+            if service.config.settings.shadow_mode { 0 } else { totals[Count::CallsOver] };
+        let shadowed = totals[Count::CallsShadowed] + totals[Count::CallsOver] - refused;
+        RuleCounts {
+            domain: series.domain.clone(),
+            rule: (series.kind == Kind::Rule).then(|| series.rule.clone()),
+            admitted: totals[Count::CallsOk] + shadowed,
+            refused,
+            shadowed,
+        }
     };
     let all = service.engine.stats().map(|stats| stats.by_rule()).unwrap_or_default();
     Rules {

@@ -75,6 +75,8 @@ pub(super) async fn sweep(service: Arc<Service>) {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
         }
+        // The allocator returns freed tables to the system only when it is asked, or busy.
+        mimalloc::collect(false);
     }
 }
 

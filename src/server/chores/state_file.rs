@@ -18,6 +18,8 @@ pub(in crate::server) struct StateFile {
     path: PathBuf,
     /// Keeps other processes away, and this one's saves in order.
     lock: Mutex<File>,
+    /// Why the save at the start failed.
+    first_error: Option<String>,
 }
 
 impl StateFile {
@@ -36,17 +38,17 @@ impl StateFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => engine,
             Err(error) => return Err(error).context(format!("cannot read the state file {name}")),
         };
-        let file = Self { path: path.into(), lock: lock.into() };
+        let mut file = Self { path: path.into(), lock: lock.into(), first_error: None };
         // A full disk is no reason to leave traffic unlimited.
-        if let Err(error) = file.save(&engine) {
-            tracing::error!("{error:#}");
-        }
+        file.first_error = file.save(&engine).err().map(|error| format!("{error:#}"));
+        file.first_error.iter().for_each(|error| tracing::error!("{error}"));
         Ok((file, engine))
     }
 
     pub async fn save_regularly(self: Arc<Self>, service: Arc<Service>) {
         let Some((_, interval)) = service.config.state else { return };
-        let mut failed = false;
+        let mut failed = self.first_error.is_some();
+        service.meters.state_saves.record(self.first_error.clone());
         loop {
             tokio::time::sleep(interval).await;
             if !failed && !service.engine.unsaved() {

@@ -112,9 +112,7 @@ fn lines(
             }
             text => parse(text),
         };
-        sink(
-            parsed.map(|it| Record { line, ..it }).map_err(|why| (line, why, buffer.trim_ascii())),
-        )?;
+        sink(parsed.map_err(|why| (line, why, buffer.trim_ascii())))?;
     }
     Ok(())
 }
@@ -232,7 +230,7 @@ fn csv(sample: &[u8], log: impl BufRead, time: &[&str], fields: &[&str], sink: S
             }
         };
         match parsed {
-            Ok(record) => sink(Ok(Record { line, ..record }))?,
+            Ok(record) => sink(Ok(record))?,
             Err(why) => sink(Err((line, why, &row.iter().collect::<Vec<_>>().join(&separator))))?,
         }
     }

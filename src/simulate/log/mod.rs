@@ -1,7 +1,7 @@
 //! Replays an access log.
 
 mod formats;
-mod order;
+
 mod times;
 
 pub(crate) use formats::Format;
@@ -11,7 +11,6 @@ use std::io::{BufRead, Read};
 use anyhow::{Result, bail};
 use smallvec::SmallVec;
 
-use self::order::Reorder;
 use super::Simulation;
 use crate::text::{Escaped, without_bom};
 use crate::time::{Micros, SECOND};
@@ -19,6 +18,9 @@ use crate::{Call, Clock, Descriptor, Entry};
 
 /// How much of a log's start shows its format.
 const SAMPLE_BYTES: u64 = 64 << 10;
+
+/// A request is logged when it ends, under the time when it began. A line can move back this far.
+const HELD_LINES: usize = 100_000;
 
 /// How lines become calls.
 pub(crate) struct Mapping {
@@ -39,10 +41,10 @@ pub(crate) struct Flaws {
 }
 
 /// A line's time, and the fields that the mapping names.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Default)]
 struct Record {
     time: Micros,
-    line: u64,
+
     text: SmallVec<[u8; 48]>,
     ends: SmallVec<[u32; 4]>,
 }
@@ -55,8 +57,7 @@ impl Simulation {
         let sources = mapping.descriptors.iter().flatten().map(|(_, source)| source.as_str());
         let fields: Vec<_> = sources.filter(|source| constant(source).is_none()).collect();
 
-        let (mut flaws, mut pending, domain) =
-            (Flaws::default(), Reorder::default(), self.domain.clone());
+        let (mut flaws, mut pending, domain) = (Flaws::default(), Vec::new(), self.domain.clone());
         let (mut late_lines, mut started) = (0, false);
         let mut play = |record: Record| {
             if !std::mem::replace(&mut started, true) {
@@ -66,7 +67,14 @@ impl Simulation {
             self.request(record.time, &mapping.call(&domain, &record))
         };
         formats::read(sample, sample.chain(log), mapping, &fields, &mut |line| match line {
-            Ok(record) => Ok(pending.push(record).map_or(Ok(()), &mut play)?),
+            Ok(record) => {
+                pending.push(record);
+                if pending.len() == 2 * HELD_LINES {
+                    pending.sort_by_cached_key(|record| record.time);
+                    pending.drain(..HELD_LINES).try_for_each(&mut play)?;
+                }
+                Ok(())
+            }
             Err((number, reason, text)) => {
                 flaws.unreadable_lines += 1;
                 let start = Escaped(&text[..text.len().min(200)]);
@@ -76,7 +84,8 @@ impl Simulation {
                 Ok(())
             }
         })?;
-        std::iter::from_fn(|| pending.pop()).try_for_each(play)?;
+        pending.sort_by_cached_key(|record| record.time);
+        pending.into_iter().try_for_each(play)?;
         match &flaws.first_unreadable {
             _ if started => Ok(Flaws { late_lines, ..flaws }),
             Some(first) => bail!("none of its lines can be read; the first is {first}"),

@@ -126,7 +126,8 @@ impl Run {
         let part = 100.0 * *refused as f64 / (admitted + refused).max(1) as f64;
         let waits =
             if *wait > 0.0 { format!(", waits of up to {wait:.2}s") } else { String::new() };
-        let keys = crate::text::Count(*refused_keys, "key");
-        format!("{admitted} admitted, {refused} refused ({part:.1}%, {keys}){waits}")
+        let whose =
+            if *refused_keys > 1 { format!(", from {refused_keys} keys") } else { String::new() };
+        format!("{admitted} admitted, {refused} refused ({part:.1}%{whose}){waits}")
     }
 }

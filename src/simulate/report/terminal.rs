@@ -20,16 +20,18 @@ impl Display for Report {
 
         writeln!(f, "{}\n", Escaped(self.traffic.as_bytes()))?;
         let span = first.step_seconds * first.offered_per_second.len() as f64;
-        writeln!(
-            f,
-            "{:<16}│{}│ up to {top:.1} a second, over {span:.0}s",
-            "offered",
-            bars(&offered)
-        )?;
+        writeln!(f, "{:<17}up to {top:.1} a second, over {span:.0}s", "")?;
+        writeln!(f, "{:<16}│{}│", "offered", bars(&offered))?;
         for (run, admitted) in self.results.iter().zip(&admitted) {
-            writeln!(f, "{:<16}│{}│ {}", run.name, bars(admitted), run.summary())?;
+            writeln!(f, "{:<16}│{}│", run.name, bars(admitted))?;
         }
-        if self.results.len() == 1 {
+        writeln!(f)?;
+        if self.results.len() > 1 {
+            self.results
+                .iter()
+                .try_for_each(|run| writeln!(f, "{:<17}{}", run.name, run.summary()))?;
+        } else {
+            writeln!(f, "{}", first.summary())?;
             table(f, "Refused by rule", &first.rules)?;
             table(f, "Most refused", &first.keys[..first.keys.len().min(10)])?;
         }

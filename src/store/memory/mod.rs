@@ -94,6 +94,10 @@ impl MemoryStore {
             run.chunk_by(|a, b| a.0 == b.0).for_each(|twins| groups.push((shards.len(), twins)));
             shards.push(self.shards[shard_of(run[0].0)].lock());
         }
+        // Looking all up at once lets their cache misses overlap.
+        for &(shard, twins) in &groups {
+            std::hint::black_box(shards[shard].contains(twins[0].0));
+        }
         let now = self.clock.now();
 
         let mut counters = SmallVec::<[_; 4]>::new();

@@ -9,6 +9,9 @@ use crate::time::Micros;
 /// A key, its slot and the table's control byte.
 const BUCKET_BYTES: usize = size_of::<(Key, Slot)>() + 1;
 
+/// A smaller table would be swept for nearly every new key.
+const LEAST_KEYS: usize = 14;
+
 /// The counters under one lock.
 #[derive(Default)]
 pub(super) struct Shard {
@@ -30,6 +33,10 @@ impl Shard {
 
     pub fn iter(&self) -> impl Iterator<Item = &(Key, Slot)> {
         self.table.iter()
+    }
+
+    pub fn contains(&self, key: Key) -> bool {
+        self.table.find(place(key), |(other, _)| *other == key).is_some()
     }
 
     /// Takes a counter out, until [`put`](Self::put) brings it back.
@@ -91,7 +98,10 @@ impl Shard {
         self.retain(budget, |_, slot| slot.expires() > now);
         let surplus = self.table.len().saturating_sub(most - most.div_ceil(8));
         self.evict(surplus, now, budget);
-        self.rebuild((self.table.len() + self.table.len() / 7 + 1).min(most), budget);
+        self.rebuild(
+            (self.table.len() + self.table.len() / 7 + 1).max(LEAST_KEYS).min(most),
+            budget,
+        );
     }
 
     /// Shrinks what the slots hold by an eighth. Long ledgers lose precision before any key is lost.

@@ -152,3 +152,28 @@ async fn other_sites_and_other_machines_are_kept_out() {
     );
     assert!(!weir.log().contains("s3cret"));
 }
+
+#[tokio::test]
+async fn rules_count_what_shadow_mode_admits_as_admitted() {
+    for (shadow, expected) in [("false", [1, 2, 0]), ("true", [3, 0, 2])] {
+        let weir = Weir::serve_with(
+            &crate::support::user_policy("limit: 1, window: 1d, align: first_hit"),
+            &[("SHADOW_MODE", shadow)],
+        );
+        for _ in 0..3 {
+            weir.ask(&format!("user={}", "a".repeat(101))).await;
+        }
+        let rule =
+            &crate::support::http::get(&weir.admin, "/v1/rules", &[]).await.json()["rules"][0];
+        assert_eq!(
+            ["admitted", "refused", "shadowed"].map(|name| rule[name].as_u64().unwrap()),
+            expected
+        );
+        if shadow == "false" {
+            assert_eq!(
+                weir.status().await["most_refused"][0]["descriptor"],
+                format!("user={}…", "a".repeat(100))
+            );
+        }
+    }
+}

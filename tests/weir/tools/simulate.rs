@@ -165,3 +165,14 @@ fn leases_end_with_their_requests() {
         &["2 admitted, 1 refused"],
     );
 }
+
+#[test]
+fn a_line_too_far_out_of_order_is_counted() {
+    let lines: String = (0..250_000).map(|line| format!("{},-\n", 1_000 + line)).collect();
+    let report =
+        json(&replay(&format!("time,a\n{lines}1001,-\n151000,-\n"), "--descriptor user=a --json"));
+    assert_eq!(
+        (&report["late_lines"], &report["results"][0]["unmatched"]),
+        (&1.into(), &250_002.into())
+    );
+}

@@ -5,7 +5,7 @@ local KINDS = { Ledger, Leases, Meter }
 local REFUSE, QUOTA = 1, 2
 local FREE, ALWAYS = 1, 3
 
-local batch, at, keys_read = ARGV[1], 1, 0
+local batch, keys, at, keys_read, replied = ARGV[1], KEYS, 1, 0, 0
 local states, opened, opened_kinds, ops, replies = {}, {}, {}, {}, {}
 
 local function read_call()
@@ -16,7 +16,7 @@ local function read_call()
     local op = ops[i] or {}
     op.kind, op.action, op.vote, op.when_refused, op.descriptor, op.cost, op.capacity, op.ceiling, op.arrears,
       op.expires, op.a, op.b, op.c, op.d, at = unpack_from('<BBBBHddddddddd', batch, at)
-    ops[i], op.kind, op.key = op, KINDS[op.kind], KEYS[keys_read + i]
+    ops[i], op.kind, op.key = op, KINDS[op.kind], keys[keys_read + i]
   end
   keys_read = keys_read + count
   return count
@@ -97,7 +97,7 @@ local function apply(count)
   judge(count)
   local refused = is_refused(count)
   if count == 1 then
-    return '+' .. settle(ops[1], refused)
+    return settle(ops[1], refused)
   end
   local outcomes = {}
   -- Charges come last, as they were judged.
@@ -108,7 +108,7 @@ local function apply(count)
       end
     end
   end
-  return '+' .. table.concat(outcomes)
+  return table.concat(outcomes)
 end
 
 while at <= #batch do
@@ -119,11 +119,10 @@ while at <= #batch do
     if message:find('OOM') or message:find('READONLY') or message:find('MISCONF') or message:find('ACL') then
       return redis.error_reply(message)
     end
-    reply = '-'
   end
-  replies[#replies + 1] = reply
+  replies[replied + 1], replies[replied + 2], replied = done and '+' or '-', done and reply or '', replied + 2
 end
-for i, state in ipairs(opened) do
-  opened_kinds[i].save(state)
+for i = 1, #opened do
+  opened_kinds[i].save(opened[i])
 end
 return table.concat(replies)

@@ -9,18 +9,18 @@ local function count_of(member)
 end
 
 function Leases.load(key)
-  return { key = key, sum = -(redis.call('ZSCORE', key, 'sum') or 0), changed = false }
+  return { key = key, sum = -(call('ZSCORE', key, 'sum') or 0), changed = false }
 end
 
 function Leases.advance(leases)
   if leases.sum > 0 then
     local time = format('%d', now)
-    local expired = redis.call('ZRANGEBYSCORE', leases.key, '(0', time)
+    local expired = call('ZRANGEBYSCORE', leases.key, '(0', time)
     for _, member in ipairs(expired) do
       leases.sum, leases.changed = leases.sum - count_of(member), true
     end
     if #expired > 0 then
-      redis.call('ZREMRANGEBYSCORE', leases.key, '(0', time)
+      call('ZREMRANGEBYSCORE', leases.key, '(0', time)
     end
   end
 end
@@ -37,7 +37,7 @@ function Leases.add(leases, op, cost)
   if cost == 0 then
     return 0
   end
-  redis.call('ZADD', leases.key, format('%d', now + op.a), pack('<I4I4d', op.b, op.c, cost))
+  call('ZADD', leases.key, format('%d', now + op.a), pack('<I4I4d', op.b, op.c, cost))
   leases.sum, leases.changed = leases.sum + cost, true
   return now + op.a
 end
@@ -45,10 +45,10 @@ end
 -- Envoy sends a negative hit after a refusal too, so it must free no lease.
 function Leases.remove(leases, op, amount)
   if op.action == CLEAR then
-    redis.call('DEL', leases.key)
+    call('DEL', leases.key)
     leases.sum, leases.changed = 0, true
   elseif op.action == TAKE_OUT then
-    if redis.call('ZREM', leases.key, pack('<I4I4d', op.b, op.c, amount)) == 0 then
+    if call('ZREM', leases.key, pack('<I4I4d', op.b, op.c, amount)) == 0 then
       return false
     end
     leases.sum, leases.changed = leases.sum - amount, true
@@ -57,7 +57,7 @@ function Leases.remove(leases, op, amount)
 end
 
 function Leases.standing(leases)
-  leases.expires = leases.sum > 0 and tonumber(redis.call('ZRANGE', leases.key, '-1', '-1', 'WITHSCORES')[2]) or now
+  leases.expires = leases.sum > 0 and tonumber(call('ZRANGE', leases.key, '-1', '-1', 'WITHSCORES')[2]) or now
   return leases.sum, max(leases.expires - now, 0)
 end
 
@@ -68,7 +68,7 @@ function Leases.ready_in(leases, op, ahead)
   elseif left <= room then
     return 0
   end
-  local oldest = redis.call('ZRANGEBYSCORE', leases.key, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', format('%d', left - room))
+  local oldest = call('ZRANGEBYSCORE', leases.key, '(0', '+inf', 'WITHSCORES', 'LIMIT', '0', format('%d', left - room))
   for i = 1, #oldest, 2 do
     left = left - count_of(oldest[i])
     if left <= room then
@@ -80,9 +80,9 @@ end
 
 function Leases.save(leases)
   if leases.changed and leases.sum <= 0 then
-    redis.call('DEL', leases.key)
+    call('DEL', leases.key)
   elseif leases.changed then
-    redis.call('ZADD', leases.key, format('%d', -leases.sum), 'sum')
-    redis.call('PEXPIRE', leases.key, milliseconds_until(leases.expires or now))
+    call('ZADD', leases.key, format('%d', -leases.sum), 'sum')
+    call('PEXPIRE', leases.key, milliseconds_until(leases.expires or now))
   end
 end

@@ -8,13 +8,14 @@ local Ledger = {}
 local LEDGER_HEAD, ENTRY, PAGE = 17, 16, 64
 
 function Ledger.load(key)
-  local start = redis.call('GETRANGE', key, '0', '272')
-  local ledger = { false, false, key = key, start = start, sum = 0, first = 1, last = 0, changed = false }
+  local start = call('GETRANGE', key, '0', '272')
+  -- Room for a second entry saves growing the table.
+  local ledger = { false, false, false, false, key = key, start = start, sum = 0, first = 1, last = 0, changed = false }
   if start ~= '' then
     local letter
     letter, ledger.sum, ledger.first, ledger.last = unpack_from('<c1dI4I4', start)
-    assert(letter == 'L' and ledger.sum >= 0 and ledger.sum <= MAX_COUNT and ledger.first >= 1, 'not a ledger')
-    assert(#start == 273 or #start >= LEDGER_HEAD + ledger.last * ENTRY, 'not a ledger')
+    local whole = #start == 273 or #start >= LEDGER_HEAD + ledger.last * ENTRY
+    assert(whole and letter == 'L' and ledger.sum >= 0 and ledger.sum <= MAX_COUNT and ledger.first >= 1, 'not a ledger')
   end
   return ledger
 end
@@ -24,7 +25,7 @@ local function entry_bytes(ledger, from, to)
   if stop <= #ledger.start or to < from then
     return ledger.start:sub(offset + 1, stop)
   end
-  return redis.call('GETRANGE', ledger.key, format('%d', offset), format('%d', stop - 1))
+  return call('GETRANGE', ledger.key, format('%d', offset), format('%d', stop - 1))
 end
 
 local function entry(ledger, i)
@@ -46,7 +47,7 @@ end
 
 local function set_entry(ledger, i, expires, count, before)
   ledger[2 * i - 1], ledger[2 * i] = expires, count
-  ledger.sum, ledger.changed = ledger.sum + (count - before), min(ledger.changed or i, i)
+  ledger.sum, ledger.changed = ledger.sum + (count - before), ledger.changed and min(ledger.changed, i) or i
 end
 
 local function newest(ledger)
@@ -156,24 +157,33 @@ function Ledger.ready_in(ledger, op, ahead, reset_in)
   return max(ready - now, 0)
 end
 
+local function pack_entries(ledger, from, to)
+  if from == to then
+    return pack('<dd', entry(ledger, to))
+  end
+  local parts = {}
+  for i = from, to do
+    parts[i - from + 1] = pack('<dd', entry(ledger, i))
+  end
+  return table.concat(parts)
+end
+
 function Ledger.save(ledger)
   local first, last = ledger.first, ledger.last
   if not ledger.changed then
     return
   elseif last < first then
-    return redis.call('DEL', ledger.key)
+    return call('DEL', ledger.key)
   end
-  local changed, tail = min(max(ledger.changed, first), last + 1), {}
-  for i = changed, last do
-    tail[i - changed + 1] = pack('<dd', entry(ledger, i))
-  end
-  local live, lifetime = last - first + 1, milliseconds_until((newest(ledger)))
+  local changed = min(max(ledger.changed, first), last + 1)
+  local tail = pack_entries(ledger, changed, last)
+  local live, lifetime = last - first + 1, milliseconds_until((entry(ledger, last)))
   -- A long value is rewritten only once half of it is dead.
   if #ledger.start < 273 or first > live then
-    local value = pack('<c1dI4I4', 'L', ledger.sum, 1, live) .. entry_bytes(ledger, first, changed - 1)
-    return redis.call('SET', ledger.key, value .. table.concat(tail), 'PX', lifetime)
+    local kept = changed > first and entry_bytes(ledger, first, changed - 1) or ''
+    return call('SET', ledger.key, pack('<c1dI4I4', 'L', ledger.sum, 1, live) .. kept .. tail, 'PX', lifetime)
   end
-  redis.call('SETRANGE', ledger.key, format('%d', LEDGER_HEAD + (changed - 1) * ENTRY), table.concat(tail))
-  redis.call('SETRANGE', ledger.key, '0', pack('<c1dI4I4', 'L', ledger.sum, first, last))
-  redis.call('PEXPIRE', ledger.key, lifetime)
+  call('SETRANGE', ledger.key, format('%d', LEDGER_HEAD + (changed - 1) * ENTRY), tail)
+  call('SETRANGE', ledger.key, '0', pack('<c1dI4I4', 'L', ledger.sum, first, last))
+  call('PEXPIRE', ledger.key, lifetime)
 end

@@ -35,7 +35,7 @@ local function set_level(meter, op, whole, part)
 end
 
 function Meter.load(key)
-  local value = redis.call('GETRANGE', key, '0', '33')
+  local value = call('GETRANGE', key, '0', '33')
   local meter = { key = key, whole = 0, part = 0, updated = 0, expires = 0, changed = false }
   if value ~= '' then
     local letter
@@ -111,9 +111,9 @@ end
 
 function Meter.save(meter)
   if meter.changed and meter.expires <= now then
-    redis.call('DEL', meter.key)
+    call('DEL', meter.key)
   elseif meter.changed then
     local value = pack('<c1dddd', 'M', meter.whole, meter.part, meter.updated, meter.expires)
-    redis.call('SET', meter.key, value, 'PX', milliseconds_until(meter.expires))
+    call('SET', meter.key, value, 'PX', milliseconds_until(meter.expires))
   end
 end

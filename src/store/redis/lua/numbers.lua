@@ -2,7 +2,7 @@
 
 local MAX_COUNT = 9007199254740991
 local floor, fmod, max, min = math.floor, math.fmod, math.max, math.min
-local format, pack, unpack_from = string.format, struct.pack, struct.unpack
+local call, format, pack, unpack_from = redis.call, string.format, struct.pack, struct.unpack
 
 local function divide(a, b)
   local remainder = fmod(a, b)
@@ -47,8 +47,13 @@ if not now then
   now, slack = time[1] * 1000000 + time[2], 1000
 end
 
+-- Formatting is slow, and the keys of a batch often expire together.
+local last_time, last_text
 local function milliseconds_until(time)
-  return format('%d', floor((time - now) / 1000) + slack)
+  if time ~= last_time then
+    last_time, last_text = time, format('%d', floor((time - now) / 1000) + slack)
+  end
+  return last_text
 end
 
 -- What an operation does.
