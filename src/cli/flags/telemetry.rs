@@ -58,7 +58,7 @@ pub(in crate::cli) struct MetricsFlags {
     /// Send them to DogStatsD instead, over UDP
     #[arg(long, switch(), default_value = "false")]
     use_dog_statsd: bool,
-    /// The names of rewriting rules, each in DOG_STATSD_MOGRIFIER_<name>_PATTERN, _NAME and _TAGS
+    /// The names of rewriting rules, each in `DOG_STATSD_MOGRIFIER_<name>_PATTERN`, _NAME and _TAGS
     #[arg(long, value_delimiter = ',')]
     use_dog_statsd_mogrifiers: Vec<String>,
     /// StatsD's host

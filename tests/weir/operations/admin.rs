@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::per_day;
 use crate::support::http::{get, post, send};
 use crate::support::weir::{Weir, command, json_request, run};
-use crate::support::{assert_contains, directory, eventually, policy};
+use crate::support::{assert_contains, directory, eventually, policy, user_policy};
 
 const RULES: &str = "- {key: user, rate_limit: {algorithm: token_bucket, limit: 20, unit: year, burst: 2}}
 - {key: key, rate_limits: [{name: hourly, algorithm: sliding_log, limit: 5, unit: hour}, {name: open, algorithm: concurrency, limit: 1}]}
@@ -157,14 +157,13 @@ async fn other_sites_and_other_machines_are_kept_out() {
 async fn rules_count_what_shadow_mode_admits_as_admitted() {
     for (shadow, expected) in [("false", [1, 2, 0]), ("true", [3, 0, 2])] {
         let weir = Weir::serve_with(
-            &crate::support::user_policy("limit: 1, window: 1d, align: first_hit"),
+            &user_policy("limit: 1, window: 1d, align: first_hit"),
             &[("SHADOW_MODE", shadow)],
         );
         for _ in 0..3 {
             weir.ask(&format!("user={}", "a".repeat(101))).await;
         }
-        let rule =
-            &crate::support::http::get(&weir.admin, "/v1/rules", &[]).await.json()["rules"][0];
+        let rule = &get(&weir.admin, "/v1/rules", &[]).await.json()["rules"][0];
         assert_eq!(
             ["admitted", "refused", "shadowed"].map(|name| rule[name].as_u64().unwrap()),
             expected
