@@ -25,13 +25,14 @@ descriptors: [{key: user, rate_limit: {algorithm: token_bucket, limit: 1000000, 
         governor::RateLimiter::keyed(governor::Quota::per_hour(NonZeroU32::try_from(1_000_000)?));
     let governor = |user: &String| limiter.check_key(user).is_ok();
 
-    let rows: [(&str, &dyn Fn() -> f64); 3] = [
+    let rows: [(&str, &dyn Fn() -> f64); 4] = [
         ("governor", &|| calls_per_second(1, governor)),
         ("Weir", &|| calls_per_second(1, ours)),
         ("Weir, two threads", &|| calls_per_second(2, ours)),
+        ("governor, two threads", &|| calls_per_second(2, governor)),
     ];
     let runs: Vec<_> = (0..ROUNDS).map(|_| rows.map(|(_, run)| run())).collect();
-    let medians = [0, 1, 2].map(|row| {
+    let medians = [0, 1, 2, 3].map(|row| {
         let mut rates: Vec<_> = runs.iter().map(|run| run[row]).collect();
         rates.sort_by(f64::total_cmp);
         rates[ROUNDS / 2]

@@ -95,7 +95,7 @@ impl Decision {
         decision
     }
 
-    /// The refusal of a call that the server can wait for no longer.
+    /// The refusal of a call that has run out of time to wait.
     pub(crate) fn turned_away(call: &Call) -> Self {
         let statuses = call.descriptors.iter().map(|_| Status::Unmatched).collect();
         Self {
