@@ -34,7 +34,7 @@ pub(super) struct Simulate {
     /// The log's format [default: that of its first lines]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// The field of a CSV or JSON log that has the time [default: time, timestamp or start_time]
+    /// The field of a CSV or JSON log that has the time [default: a usual name, such as time or timestamp]
     #[arg(long, value_name = "FIELD")]
     time: Option<String>,
     /// How long each request counts against a concurrency limit

@@ -9,7 +9,7 @@ use super::actions::{ADDRESS_HEADER, Source, expression};
 use super::{TYPES, item, quote, seconds};
 use crate::algorithm::{Algorithm, Wait};
 use crate::control::Signal;
-use crate::policy::{Limit, Policy, Rule, RulePath};
+use crate::policy::{Limit, Policy, Rule, RulePath, Selector};
 
 /// Envoy's own default.
 const ROUTE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -39,11 +39,17 @@ impl Filters {
         let domain = policy.domain(name.as_bytes()).context("the policy lacks the domain")?;
         let mut rules = Vec::new();
         domain.rules.visit(&mut |rule| rules.push(rule));
-        for (key, _) in map {
+        for (key, source) in map {
             ensure!(
                 rules.iter().any(|rule| *rule.path.key == *key),
                 "the domain `{name}` has no key `{key}`"
             );
+            let Source::Constant(text) = source else { continue };
+            let may_match = |rule: &&Rule| {
+                *rule.path.key == *key
+                    && !matches!(&rule.selector, Selector::Exact(value) if **value != *text)
+            };
+            ensure!(rules.iter().any(may_match), "no rule matches `{key}={text}`");
         }
         rules.retain(|rule| !rule.limits.is_empty() || !rule.replaces.is_empty());
         ensure!(!rules.is_empty(), "the domain `{name}` has no limits");
@@ -143,7 +149,7 @@ fn descriptors(rules: &[&Rule], map: &[(String, Source)]) -> Result<Vec<String>>
         for level in rule.path.levels() {
             match source(level, map) {
                 Some(source) => entries.push((&*level.key, source)),
-                None => _ = unmapped.insert(format!("--map {}=header:NAME", level.key)),
+                None => _ = unmapped.insert(format!("--map {}=SOURCE", level.key)),
             }
         }
         if seen.insert(entries.clone()) {
@@ -153,7 +159,11 @@ fn descriptors(rules: &[&Rule], map: &[(String, Source)]) -> Result<Vec<String>>
         }
     }
     let flags: Vec<_> = unmapped.into_iter().collect();
-    ensure!(flags.is_empty(), "say where each key's value comes from, as in {}", flags.join(" "));
+    ensure!(
+        flags.is_empty(),
+        "say where each key's value comes from with {}, where SOURCE is header:NAME, address, path, method, host or const:TEXT",
+        flags.join(" ")
+    );
     Ok(all)
 }
 

@@ -13,7 +13,7 @@ pub(crate) mod xds;
 
 pub(crate) use limit::{Charge, Limit};
 pub use mistake::{Mistake, Mistakes};
-pub(crate) use rules::{Rule, RulePath, Rules};
+pub(crate) use rules::{Rule, RulePath, Rules, Selector};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
 pub(crate) use validate::keys::SCHEMA;

@@ -1,11 +1,13 @@
 //! Built-in traffic, scaled to the limit that it meets.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
 
 use super::Simulation;
 use super::backend::{Backend, STEPS_PER_SECOND, Work};
 use crate::control::Spec;
-use crate::policy::{Limit, Policy, Rule};
+use crate::policy::{Limit, Policy, Rule, Selector};
 use crate::time::{Micros, SECOND};
 use crate::{Call, Descriptor, Entry, Load};
 
@@ -131,6 +133,16 @@ impl Simulation {
     }
 }
 
+/// A value that a rule matches, unless it matches any.
+fn example(selector: &Selector) -> Option<String> {
+    match selector {
+        Selector::Exact(value) => Some(value.to_string()),
+        Selector::Ranges(ranges) => ranges.first().map(|range| range.addr().to_string()),
+        Selector::Wildcard(pattern) => Some(pattern.as_str().replace('*', "x")),
+        Selector::Any => None,
+    }
+}
+
 fn load(work: &Work) -> Load {
     let all = work.total() + work.rejected;
     Load {
@@ -145,8 +157,9 @@ impl Target {
     fn find(policy: &Policy, domain: &str, pattern: Pattern, name: Option<&str>) -> Result<Self> {
         let overload = pattern == Pattern::Overload;
         let suits = |limit: &&Limit| limit.window > 0 && (!overload || limit.controller.is_some());
-        let mut found = None;
+        let (mut found, mut examples) = (None, HashMap::new());
         let mut consider = |rule: &Rule| {
+            examples.insert(rule.path.id, example(&rule.selector));
             if found.is_none() && name.is_none_or(|name| rule.path.to_string() == name) {
                 found =
                     rule.limits.iter().find(suits).map(|limit| (rule.path.clone(), limit.clone()));
@@ -155,16 +168,16 @@ impl Target {
         policy.domain(domain.as_bytes()).iter().for_each(|it| it.rules.visit(&mut consider));
         let (path, limit) = found.with_context(|| {
             let wanted = if overload { "a limit with a controller" } else { "a rate limit" };
-            let named = name.map_or(String::new(), |name| format!(" `{name}`"));
+            let named = name.map_or(String::new(), |name| {
+                format!(" `{name}` (write its whole path, as `weir explain` does)")
+            });
             format!("the domain `{domain}` has no rule{named} that has {wanted}")
         })?;
-        let example = |value: &str| match value.parse::<ipnet::IpNet>() {
-            Ok(range) => range.addr().to_string(),
-            Err(_) => value.replace('*', "x"),
-        };
-        let levels = path.levels().into_iter().map(|level| {
-            (level.key.replace('*', "x"), (!level.value.is_empty()).then(|| example(&level.value)))
-        });
+
+        let levels = path
+            .levels()
+            .into_iter()
+            .map(|level| (level.key.replace('*', "x"), examples.remove(&level.id).flatten()));
         let controller = limit.controller.map(|place| Spec::clone(&policy.controllers()[place]));
         Ok(Self { levels: levels.collect(), limit, controller })
     }

@@ -4,18 +4,14 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use smallvec::SmallVec;
 
+use super::quoted::{COMBINED_FIELDS, ENVOY_FIELDS, before, combined, envoy};
 use super::{Mapping, Record, times::Times};
 use crate::text::Escaped;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const TIME_FIELDS: [&str; 6] =
     ["time", "timestamp", "start_time", "@timestamp", "ts", "time_local"];
-const ENVOY_FIELDS: [&str; 8] =
-    ["time", "method", "path", "status", "address", "agent", "request_id", "host"];
-const COMBINED_FIELDS: [&str; 8] =
-    ["time", "method", "path", "status", "address", "agent", "user", "referer"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -43,6 +39,7 @@ pub(super) fn read(
     sink: Sink,
 ) -> Result<()> {
     ensure!(!sample.contains(&0), "it is not plain text; unpack it, or save it as UTF-8");
+    ensure!(!sample.trim_ascii().is_empty(), "it is empty");
     let time_names = mapping.time.as_deref().map_or(TIME_FIELDS.to_vec(), |name| vec![name]);
     let mut times = Times::default();
     let (names, split): (_, Split) = match mapping.format.unwrap_or_else(|| recognise(sample)) {
@@ -117,49 +114,6 @@ fn lines(
     Ok(())
 }
 
-/// The parts between unescaped quotes: the odd ones are quoted.
-fn quoted(line: &[u8]) -> SmallVec<[&[u8]; 16]> {
-    let (mut parts, mut start) = (SmallVec::new(), 0);
-    let quotes = memchr::memchr_iter(b'"', line);
-    for quote in
-        quotes.filter(|&at| line[..at].iter().rev().take_while(|it| **it == b'\\').count() % 2 == 0)
-    {
-        parts.push(&line[std::mem::replace(&mut start, quote + 1)..quote]);
-    }
-    parts.push(&line[start..]);
-    parts
-}
-
-fn word(text: &[u8], index: usize) -> &[u8] {
-    text.trim_ascii_start().split(|byte| *byte == b' ').nth(index).unwrap_or_default()
-}
-
-fn before(text: &[u8], end: u8) -> &[u8] {
-    &text[..memchr::memchr(end, text).unwrap_or(text.len())]
-}
-
-fn envoy(line: &[u8]) -> Option<[&[u8]; 8]> {
-    let parts = quoted(line);
-    let time = parts[0].strip_prefix(b"[")?.strip_suffix(b"] ")?;
-    // Istio's format has one more quoted field ahead of these.
-    let skipped = if parts.len() > 13 { 2 } else { 0 };
-    let [forwarded_for, _, agent, _, id, _, host] = *parts.get(3 + skipped..)?.first_chunk()?;
-    let (method, path) = (word(parts[1], 0), before(word(parts[1], 1), b'?'));
-    // Only the last address is one that the client could not choose.
-    let address = forwarded_for.rsplit(|byte| *byte == b',').next()?.trim_ascii();
-    Some([time, method, path, word(parts[2], 0), address, agent, id, host])
-}
-
-fn combined(line: &[u8]) -> Option<[&[u8]; 8]> {
-    let parts = quoted(line);
-    let [head, request, tail] = *parts.first_chunk()?;
-    let time = head.get(memchr::memrchr(b'[', head)? + 1..)?.strip_suffix(b"] ")?;
-    let [referer, agent] = [3, 5].map(|index| parts.get(index).copied().unwrap_or_default());
-    let (method, path) = (word(request, 0), before(word(request, 1), b'?'));
-    (head[0] != b'[')
-        .then(|| [time, method, path, word(tail, 0), word(head, 0), agent, word(head, 2), referer])
-}
-
 fn json(
     sample: &[u8],
     log: impl BufRead,
@@ -208,10 +162,22 @@ fn json(
 
 fn csv(sample: &[u8], log: impl BufRead, time: &[&str], fields: &[&str], sink: Sink) -> Result<()> {
     let header = before(sample.trim_ascii_start(), b'\n');
+    // The reader stops after a line's LF, but before it if there is a CR.
+    let (ending, lines_ahead) =
+        if header.ends_with(b"\r") { (&b"\r\n"[..], 0) } else { (&b"\n"[..], 1) };
     let uses = |separator: &u8| memchr::memchr_iter(*separator, header).count();
     let separator = b"|\t;,".iter().copied().max_by_key(uses).unwrap_or(b',');
-    let mut reader = csv::ReaderBuilder::new().delimiter(separator).flexible(true).from_reader(log);
-    let header = reader.byte_headers()?.clone();
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .flexible(true)
+        .from_reader(log.chain(ending));
+
+    // Excel may name the separator on a line of its own.
+    let names_separator = header.starts_with(b"sep=");
+    let mut header = reader.byte_headers()?.clone();
+    if names_separator {
+        reader.read_byte_record(&mut header)?;
+    }
     let names: Vec<_> = header.iter().map(<[u8]>::trim_ascii).collect();
     let time = time
         .iter()
@@ -221,7 +187,7 @@ fn csv(sample: &[u8], log: impl BufRead, time: &[&str], fields: &[&str], sink: S
     let (places, mut times, mut row) =
         (places(&names, fields)?, Times::default(), csv::ByteRecord::new());
     while reader.read_byte_record(&mut row)? {
-        let line = row.position().map_or(0, csv::Position::line);
+        let line = reader.position().line() - lines_ahead;
         let parsed = match row.len() {
             _ if row.as_slice().trim_ascii().is_empty() => continue,
             length if length != names.len() => Err("which has not as many fields as the header"),

@@ -2,6 +2,7 @@
 
 mod formats;
 
+mod quoted;
 mod times;
 
 pub(crate) use formats::Format;
@@ -38,6 +39,8 @@ pub(crate) struct Flaws {
     pub first_unreadable: Option<String>,
     /// Lines too far out of order to be sorted, which count at the time that the replay had reached.
     pub late_lines: u64,
+    /// Lines that gave no descriptor, for want of a field's value.
+    pub lines_without_values: u64,
 }
 
 /// A line's time, and the fields that the mapping names.
@@ -58,13 +61,15 @@ impl Simulation {
         let fields: Vec<_> = sources.filter(|source| constant(source).is_none()).collect();
 
         let (mut flaws, mut pending, domain) = (Flaws::default(), Vec::new(), self.domain.clone());
-        let (mut late_lines, mut started) = (0, false);
+        let (mut late_lines, mut lines_without_values, mut started) = (0, 0, false);
         let mut play = |record: Record| {
             if !std::mem::replace(&mut started, true) {
                 self.start(record.time - record.time % SECOND, SECOND);
             }
             late_lines += u64::from(record.time < self.clock.now());
-            self.request(record.time, &mapping.call(&domain, &record))
+            let call = mapping.call(&domain, &record);
+            lines_without_values += u64::from(call.descriptors.is_empty());
+            self.request(record.time, &call)
         };
         formats::read(sample, sample.chain(log), mapping, &fields, &mut |line| match line {
             Ok(record) => {
@@ -87,7 +92,7 @@ impl Simulation {
         pending.sort_by_cached_key(|record| record.time);
         pending.into_iter().try_for_each(play)?;
         match &flaws.first_unreadable {
-            _ if started => Ok(Flaws { late_lines, ..flaws }),
+            _ if started => Ok(Flaws { late_lines, lines_without_values, ..flaws }),
             Some(first) => bail!("none of its lines can be read; the first is {first}"),
             None => bail!("it has no requests"),
         }

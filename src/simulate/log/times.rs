@@ -27,11 +27,11 @@ fn parse(text: &str) -> Option<Micros> {
             .ok()
             .or_else(|| TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())?,
         _ => {
-            // Only one unit puts a number of this size between 1973 and 5138.
-            let number = text.parse::<f64>().ok().filter(|it| (0.0..1e20).contains(it))?;
-            let units = [(1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (1e20, 1e-3)];
-            let (_, to_micros) = units.into_iter().find(|(below, _)| number < *below)?;
-            Timestamp::from_microsecond((number * to_micros).round() as i64).ok()?
+            // At most one unit puts a number in this century. Any other is some other kind of date.
+            let number = text.parse::<f64>().ok()?;
+            let readings = [1e6, 1e3, 1.0, 1e-3].map(|to_micros| number * to_micros);
+            let micros = readings.into_iter().find(|it| (9.466848e14..4.1e15).contains(it))?;
+            Timestamp::from_microsecond(micros.round() as i64).ok()?
         }
     };
     time.as_microsecond().try_into().ok()
@@ -53,7 +53,9 @@ mod tests {
         ] {
             assert_eq!(super::parse(text), Some(1_772_366_400_000_000), "{text}");
         }
-        for text in ["", "noon", "-1", "NaN", "1969-01-01T00:00:00Z"] {
+        for text in
+            ["", "noon", "-1", "NaN", "46024.04167", "20260102100000", "1969-01-01T00:00:00Z"]
+        {
             assert_eq!(super::parse(text), None, "{text}");
         }
     }

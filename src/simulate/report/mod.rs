@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::outcome::{Outcome, Refusals};
 use super::{Lane, Simulation, log::Flaws};
-use crate::text::Escaped;
 use crate::time::{Micros, SECOND};
+use crate::{Clock, text::Escaped};
 
 /// How many rules and keys are listed.
 const LISTED: usize = 20;
@@ -51,7 +51,14 @@ struct Refused {
 }
 
 impl Simulation {
-    pub fn report(mut self, traffic: String, flaws: Flaws) -> Report {
+    pub fn report(mut self, mut traffic: String, flaws: Flaws) -> Report {
+        if let Some(lane) = self.lanes.first().filter(|_| self.dated) {
+            traffic += &format!(
+                ", from {} to {}",
+                date(lane.outcome.timeline.start),
+                date(self.clock.now())
+            );
+        }
         // Waiting can make one timeline longer than the others; all are drawn to one scale.
         let timelines = || self.lanes.iter().map(|lane| &lane.outcome.timeline);
         let end = timelines()
@@ -65,8 +72,10 @@ impl Simulation {
 
 impl Report {
     fn warnings(&self) -> Vec<String> {
-        let Flaws { unreadable_lines, first_unreadable, late_lines } = &self.flaws;
-        let unmatched = self.results.first().map_or(0, |run| run.unmatched);
+        let Flaws { unreadable_lines, first_unreadable, late_lines, lines_without_values: lacking } =
+            &self.flaws;
+        let unmatched = self.results.first().map_or(0, |run| run.unmatched - lacking);
+        let lacking = (*lacking > 0).then(|| format!("Lines that no limit applied to, since a field of each --descriptor was empty or `-`: {lacking}."));
         let unreadable = first_unreadable.as_ref().map(|first| {
             format!("Lines that cannot be read: {unreadable_lines}. The first is {first}")
         });
@@ -74,7 +83,7 @@ impl Report {
         let unmatched = (unmatched > 0).then(|| {
             format!("Requests that matched no rule: {unmatched}. `weir explain` shows why.")
         });
-        [unreadable, late, unmatched].into_iter().flatten().collect()
+        [unreadable, late, lacking, unmatched].into_iter().flatten().collect()
     }
 }
 
@@ -82,10 +91,8 @@ impl Run {
     fn of(Lane { name, outcome, .. }: Lane, dated: bool) -> Self {
         let Outcome { admitted, refused, unmatched, longest_wait, timeline, refusals } = outcome;
         let seconds = |time: Micros| time as f64 / SECOND as f64;
-        let when = |time: Micros| match Timestamp::from_microsecond(time as i64) {
-            Ok(date) if dated => format!("{date:.0}"),
-            _ => format!("{:.1}s", seconds(time - timeline.start)),
-        };
+        let when =
+            |time: Micros| if dated { date(time) } else { span(seconds(time - timeline.start)) };
         let most = |mut all: Vec<Refusals>, of_keys: bool| {
             all.sort_by(|a, b| {
                 (Reverse(a.count), &a.descriptor).cmp(&(Reverse(b.count), &b.descriptor))
@@ -125,9 +132,20 @@ impl Run {
         let Self { admitted, refused, refused_keys, longest_wait_seconds: wait, .. } = self;
         let part = 100.0 * *refused as f64 / (admitted + refused).max(1) as f64;
         let waits =
-            if *wait > 0.0 { format!(", waits of up to {wait:.2}s") } else { String::new() };
+            if *wait > 0.0 { format!(", waits of up to {}", span(*wait)) } else { String::new() };
         let whose =
             if *refused_keys > 1 { format!(", from {refused_keys} keys") } else { String::new() };
         format!("{admitted} admitted, {refused} refused ({part:.1}%{whose}){waits}")
     }
+}
+
+fn date(time: Micros) -> String {
+    format!("{:.0}", Timestamp::from_microsecond(time as i64).unwrap_or(Timestamp::MAX))
+}
+
+fn span(seconds: f64) -> String {
+    let units = [(86_400.0, "d"), (3_600.0, "h"), (60.0, "min"), (1.0, "s")];
+    let (unit, name) =
+        units.into_iter().find(|(unit, _)| seconds >= 2.0 * unit).unwrap_or((1e-3, "ms"));
+    format!("{:.1} {name}", seconds / unit)
 }

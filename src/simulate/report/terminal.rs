@@ -19,8 +19,11 @@ impl Display for Report {
         };
 
         writeln!(f, "{}\n", Escaped(self.traffic.as_bytes()))?;
-        let span = first.step_seconds * first.offered_per_second.len() as f64;
-        writeln!(f, "{:<17}up to {top:.1} a second, over {span:.0}s", "")?;
+        let span = super::span(first.step_seconds * first.offered_per_second.len() as f64);
+        let rates = [(top, "a second"), (top * 3_600.0, "an hour")];
+        let (rate, unit) =
+            rates.into_iter().find(|(rate, _)| *rate >= 1.0).unwrap_or((top * 86_400.0, "a day"));
+        writeln!(f, "{:<17}up to {rate:.1} {unit}, over {span}", "")?;
         writeln!(f, "{:<16}│{}│", "offered", bars(&offered))?;
         for (run, admitted) in self.results.iter().zip(&admitted) {
             writeln!(f, "{:<16}│{}│", run.name, bars(admitted))?;

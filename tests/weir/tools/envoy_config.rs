@@ -102,7 +102,11 @@ fn a_key_without_a_source_is_named() {
     let files = directory([("p.yaml", policy(RULES).as_str())]);
     assert_contains(
         &weir(&files, "envoy-config p.yaml").stderr,
-        &["--map ip=header:NAME --map user=header:NAME"],
+        &["--map ip=SOURCE --map user=SOURCE"],
     );
     assert_contains(&weir(&files, "envoy-config p.yaml --map usr=path").stderr, &["no key `usr`"]);
+    assert_contains(
+        &weir(&files, "envoy-config p.yaml --map path=const:/typo").stderr,
+        &["no rule matches `path=/typo`"],
+    );
 }

@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::{json, weir};
 use crate::support::weir::Finished;
-use crate::support::{assert_contains, directory, in_repo, user_policy};
+use crate::support::{assert_contains, directory, in_repo, policy, user_policy};
 
 /// Seconds after noon, and who asked. Against two a minute, ann is refused at 12:00:30 and 12:00:40.
 const VISITS: [(u32, &str); 6] = [
@@ -55,6 +55,7 @@ fn logs() -> Vec<(&'static str, Vec<String>)> {
         ),
         ("time,address\n", lines(|at, who| format!("2026-03-01T12:00:{at}Z,{who}"))),
         ("\"Address\"; Timestamp\n", lines(|at, who| format!("\"{who}\"; \t17723664{at}"))),
+        ("sep=;\ntime;address\n", lines(|at, who| format!("17723664{at}000;{who}"))),
         ("address\ttime\n", lines(|at, who| format!("{who}\t2026-03-01 12:00:{at}"))),
     ]
 }
@@ -105,6 +106,7 @@ fn a_log_that_cannot_be_replayed_says_why() {
         ("when,a\n1,2", "--time"),
         ("time,a\nnoon,2", "line 2"),
         ("time,a\n", "no requests"),
+        ("\n", "empty"),
     ] {
         assert_contains(&replay(log, "--descriptor user=a").stderr, &[reason]);
     }
@@ -155,7 +157,7 @@ fn a_controller_follows_the_backend_in_the_overload_pattern() {
 
 #[test]
 fn leases_end_with_their_requests() {
-    let log = "time,a\n100.00,x\n100.05,x\n100.20,x\n";
+    let log = "time,a\n1772366400.00,x\n1772366400.05,x\n1772366400.20,x\n";
     let files = directory([
         ("p.yaml", user_policy("algorithm: concurrency, limit: 1").as_str()),
         ("log", log),
@@ -168,11 +170,58 @@ fn leases_end_with_their_requests() {
 
 #[test]
 fn a_line_too_far_out_of_order_is_counted() {
-    let lines: String = (0..250_000).map(|line| format!("{},-\n", 1_000 + line)).collect();
-    let report =
-        json(&replay(&format!("time,a\n{lines}1001,-\n151000,-\n"), "--descriptor user=a --json"));
+    let lines: String = (0..250_000).map(|line| format!("{},-\n", 1_000_000_000 + line)).collect();
+    let report = json(&replay(
+        &format!("time,a\n{lines}1000000001,-\n1000150000,-\n"),
+        "--descriptor user=a --json",
+    ));
     assert_eq!(
         (&report["late_lines"], &report["results"][0]["unmatched"]),
         (&1.into(), &250_002.into())
     );
+}
+
+#[test]
+fn a_prefix_on_each_line_changes_nothing() {
+    for (_, lines) in logs().into_iter().take(3) {
+        for prefix in
+            ["web-1  | ", "2026-03-01T12:00:00.1Z stdout F ", "Mar  1 12:00:00 host web[7]: "]
+        {
+            let log: String = lines.iter().map(|line| format!("{prefix}{line}\n")).collect();
+            assert_contains(
+                &replay(&log, "--descriptor user=address").stdout,
+                &["4 admitted, 2 refused", "user=10.0.0.1"],
+            );
+        }
+    }
+}
+
+#[test]
+fn empty_fields_are_told_from_unmatched_descriptors() {
+    let printed = replay("time,a\n1772366400,-\n", "--descriptor user=a").stdout;
+    assert!(printed.contains("was empty or `-`: 1") && !printed.contains("no rule"), "{printed}");
+}
+
+#[test]
+fn a_pattern_reaches_every_kind_of_rule() {
+    for selector in ["value: 10.0.0.0/8", "cidr: 10.0.0.0/8", "value: '/a/*/b'", "value: ''"] {
+        let rules = format!(
+            "- {{key: k, {selector}, descriptors: [{{key: 'x-*', rate_limit: {{limit: 10, window: 1s}}}}]}}"
+        );
+        let done = weir(
+            directory([("p.yaml", policy(&rules).as_str())]),
+            "simulate p.yaml --pattern steady",
+        );
+        assert_contains(&done.stdout, &["60 admitted, 30 refused"]);
+    }
+}
+
+#[test]
+fn line_numbers_count_blank_lines_and_either_ending() {
+    for ending in ["\n", "\r\n"] {
+        for rest in ["", "\n1772366400,x\n"] {
+            let log = format!("time,a\n1772366400,x\n\nnoon,x{rest}").replace('\n', ending);
+            assert_contains(&replay(&log, "--descriptor user=a").stdout, &["The first is line 4,"]);
+        }
+    }
 }
