@@ -13,13 +13,16 @@ impl Report {
             .collect::<String>();
         let runs = self.results.iter().map(|run| {
             let tables = table("Rule", &run.rules) + &table("Most refused", &run.keys);
-            let open = if self.results.len() == 1 { " open" } else { "" };
+            let (title, open) = if self.results.len() == 1 {
+                ("Your policy", " open")
+            } else {
+                (run.name.as_str(), "")
+            };
             let details =
                 format!("<details{open}><summary>Who was refused</summary>{tables}</details>");
             let details = if run.refused > 0 { &details } else { "" };
             format!(
-                "<section><h2>{}</h2><p>{}</p>{}{details}</section>\n",
-                run.name,
+                "<section><h2>{title}</h2><p>{}</p>{}{details}</section>\n",
                 run.summary(),
                 run.chart("Requests a second")
             )
