@@ -24,6 +24,13 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// A descriptor as `k=v,k=v`, escaped.
+pub(crate) fn descriptor<T: AsRef<[u8]>>(entries: impl IntoIterator<Item = (T, T)>) -> String {
+    let show =
+        |(key, value): (T, T)| format!("{}={}", Escaped(key.as_ref()), Escaped(value.as_ref()));
+    entries.into_iter().map(show).collect::<Vec<_>>().join(",")
+}
+
 /// A number and its noun: `1 rule`, `2 rules`.
 pub(crate) struct Count(pub usize, pub &'static str);
 

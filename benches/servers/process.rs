@@ -19,12 +19,8 @@ pub fn pinned(core: &str, program: impl AsRef<OsStr>) -> Command {
 }
 
 impl Process {
-    pub fn spawn(command: &mut Command) -> Result<Self> {
-        Ok(Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
-    }
-
     pub fn listening(command: &mut Command, port: u16) -> Result<Self> {
-        let process = Self::spawn(command)?;
+        let process = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
         let listens = |_| {
             std::thread::sleep(Duration::from_millis(50));
             TcpStream::connect(("127.0.0.1", port)).is_ok()

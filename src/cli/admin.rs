@@ -12,7 +12,7 @@ use super::{print, values};
 use crate::engine::admin::{DescriptorUsage, Override, TextEntry, Usage};
 use crate::proto::RateLimitDescriptor;
 use crate::server::NewOverride;
-use crate::text::Escaped;
+use crate::text::{self, Escaped};
 
 #[derive(clap::Args)]
 pub(super) struct Counters {
@@ -141,14 +141,8 @@ fn describe_usage(usage: &DescriptorUsage) -> String {
 }
 
 fn describe_override(Override { target, limit, expires_at }: &Override) -> String {
-    let entries: Vec<_> =
-        target.entries.iter().map(|it| format!("{}={}", it.key, it.value)).collect();
+    let shown = text::descriptor(target.entries.iter().map(|it| (&it.key, &it.value)));
     let name = target.name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
     let until = expires_at.map_or(String::new(), |at| format!(" until {at:.0}"));
-    format!(
-        "{}\n",
-        Escaped(
-            format!("{} {}{name}: {limit}{until}", target.domain, entries.join(",")).as_bytes()
-        )
-    )
+    format!("{}\n", Escaped(format!("{} {shown}{name}: {limit}{until}", target.domain).as_bytes()))
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use super::flags::{CallArgs, ServerFlags};
 use crate::proto::rate_limit_response::{Code, DescriptorStatus};
 use crate::proto::{self, RateLimitRequest, RateLimitResponse};
-use crate::text::Escaped;
+use crate::text::{self, Escaped};
 
 #[derive(clap::Args)]
 #[command(
@@ -45,9 +45,8 @@ fn describe(request: &RateLimitRequest, reply: &RateLimitResponse) -> anyhow::Re
     let mut lines =
         vec![if reply.overall_code() == Code::Ok { "admitted" } else { "refused" }.to_owned()];
     for (descriptor, status) in request.descriptors.iter().zip(&reply.statuses) {
-        let entries: Vec<_> =
-            descriptor.entries.iter().map(|it| format!("{}={}", it.key, it.value)).collect();
-        lines.push(format!("  {}: {}", entries.join(","), standing(status)));
+        let shown = text::descriptor(descriptor.entries.iter().map(|it| (&it.key, &it.value)));
+        lines.push(format!("  {shown}: {}", standing(status)));
     }
     let headers = reply.response_headers_to_add.iter().chain(&reply.request_headers_to_add);
     lines.extend(headers.map(|header| format!("  {}: {}", header.key, header.value)));

@@ -84,8 +84,8 @@ impl Simulate {
             }
         };
         let report = simulation.report(traffic, flaws);
-        for (path, text) in [(self.html, report.html()), (self.svg, report.svg())] {
-            let Some(path) = path else { continue };
+        let html = self.html.map(|path| (path, report.html()));
+        for (path, text) in html.into_iter().chain(self.svg.map(|path| (path, report.svg()))) {
             std::fs::write(&path, text)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }

@@ -1,4 +1,4 @@
-//! What became of the requests. Its size depends on the keys, and not on their number.
+//! What became of the requests. Its size depends on the keys, and not on the requests.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use crate::policy::RulePath;
 use crate::store::{Identity, Key};
-use crate::text::Escaped;
+use crate::text;
 use crate::time::{Micros, SECOND, micros};
 use crate::{Call, Decision, Descriptor, Engine, Status};
 
@@ -92,11 +92,9 @@ impl Outcome {
             let rule = policy.domain(domain)?.rules.find(&descriptor.entries, &mut identity)?;
             Some(rule.path.clone())
         });
-        let entries = descriptor.entries.iter();
-        let shown: Vec<_> =
-            entries.map(|it| format!("{}={}", Escaped(it.key), Escaped(it.value))).collect();
+        let shown = text::descriptor(descriptor.entries.iter().map(|it| (it.key, it.value)));
         self.refusals.extend(rule.map(|rule| {
-            (key, Refusals { rule, descriptor: shown.join(","), count: 1, first: now, last: now })
+            (key, Refusals { rule, descriptor: shown, count: 1, first: now, last: now })
         }));
     }
 }
@@ -120,7 +118,7 @@ impl Timeline {
         &mut self.points[index]
     }
 
-    pub fn coarsen(&mut self) {
+    fn coarsen(&mut self) {
         let sum = |pair: &[Point]| Point {
             offered: pair.iter().map(|point| point.offered).sum(),
             passed: pair.iter().map(|point| point.passed).sum(),

@@ -6,7 +6,7 @@ use super::Refusal;
 use crate::engine::plan::{self, Plan, Purpose};
 use crate::engine::{Call, Engine};
 use crate::store::{self, Action};
-use crate::text::{Escaped, Period};
+use crate::text::{self, Period};
 use crate::time::SECOND;
 
 /// Where a call's descriptors stand. Nothing was charged for it.
@@ -91,12 +91,9 @@ impl Engine {
 
         let mut descriptors: Vec<_> = (call.descriptors.iter().zip(&plan.matches))
             .map(|(descriptor, matched)| DescriptorUsage {
-                descriptor: descriptor
-                    .entries
-                    .iter()
-                    .map(|it| format!("{}={}", Escaped(it.key), Escaped(it.value)))
-                    .collect::<Vec<_>>()
-                    .join(","),
+                descriptor: text::descriptor(
+                    descriptor.entries.iter().map(|it| (it.key, it.value)),
+                ),
                 rule: matched.rule.map(|rule| rule.path.to_string()),
                 unlimited: matched.rule.is_some_and(|rule| rule.unlimited),
                 shadow_mode: self.settings.shadow_mode || matched.shadowed(),

@@ -1,7 +1,6 @@
 //! Replays an access log.
 
 mod formats;
-
 mod quoted;
 mod times;
 
@@ -47,7 +46,6 @@ pub(crate) struct Flaws {
 #[derive(Default)]
 struct Record {
     time: Micros,
-
     text: SmallVec<[u8; 48]>,
     ends: SmallVec<[u32; 4]>,
 }
