@@ -26,31 +26,30 @@
 //! To test without sleeping, give [`Engine::with`] a [`ManualClock`].
 
 mod algorithm;
-#[doc(hidden)]
-pub mod chart;
+mod call;
 #[doc(hidden)]
 pub mod cli;
-mod client;
 mod control;
 mod engine;
-mod envoy_config;
+mod net;
 pub mod policy;
 pub mod proto;
 mod server;
-mod simulate;
 mod stats;
 mod store;
 mod telemetry;
 mod text;
 mod threads;
 mod time;
-mod tls;
+mod tools;
 
-pub use control::{ControllerStatus, InvalidReport, Load};
-pub use engine::{
-    BadState, Call, Decision, Descriptor, Engine, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES,
-    Metadata, RefusedCalls, RequestedLimit, Settings, Standing, Status,
+pub use call::{
+    Call, Descriptor, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, RequestedLimit,
 };
-pub use policy::Policy;
+pub use control::{ControllerStatus, InvalidReport, Load};
+pub use engine::{BadState, Decision, Engine, RefusedCalls, Settings, Standing, Status};
+pub use policy::{Metadata, Policy};
 pub use store::{MemoryUse, OnStoreFailure};
 pub use time::{Clock, ManualClock, Micros, SystemClock, Unit};
+#[doc(hidden)]
+pub use tools::chart;

@@ -24,6 +24,16 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// As much of a caller's text as a label, a log or a message shows.
+pub(crate) fn clip(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(100)]
+}
+
+/// One level of rules: `key=value`, or the key alone for any value.
+pub(crate) fn level(key: &str, value: &str) -> String {
+    if value.is_empty() { key.into() } else { format!("{key}={value}") }
+}
+
 /// A descriptor as `k=v,k=v`, escaped.
 pub(crate) fn descriptor<T: AsRef<[u8]>>(entries: impl IntoIterator<Item = (T, T)>) -> String {
     let show =

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
+
 /// A power of two, with one for each CPU up to a point. Further threads share.
 static COPIES: LazyLock<usize> = LazyLock::new(|| {
     std::thread::available_parallelism().map_or(1, |cpus| cpus.get().next_power_of_two().min(16))
@@ -27,26 +29,21 @@ pub(crate) fn set_number(number: usize) {
     NUMBER.set(number);
 }
 
-pub(crate) struct PerThread<T>(Box<[Padded<T>]>);
-
-/// On a cache line of its own.
-#[derive(Default)]
-#[repr(align(128))]
-struct Padded<T>(T);
+pub(crate) struct PerThread<T>(Box<[CachePadded<T>]>);
 
 impl<T: Default> Default for PerThread<T> {
     fn default() -> Self {
-        Self((0..*COPIES).map(|_| Padded::default()).collect())
+        Self((0..*COPIES).map(|_| CachePadded::default()).collect())
     }
 }
 
 impl<T> PerThread<T> {
     #[inline]
     pub fn here(&self) -> &T {
-        &self.0[number() & (self.0.len() - 1)].0
+        &self.0[number() & (self.0.len() - 1)]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().map(|padded| &padded.0)
+        self.0.iter().map(|padded| &**padded)
     }
 }

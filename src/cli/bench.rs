@@ -10,7 +10,7 @@ use super::{
     flags::{CallArgs, ServerFlags},
     values,
 };
-use crate::client::load::{Load, Tally};
+use crate::tools::client::load::{Load, Tally};
 
 #[derive(clap::Args)]
 pub(super) struct Bench {

@@ -2,8 +2,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::{flags::DomainArgs, values};
-use crate::envoy_config::{Filters, Source, bootstrap, istio};
-use crate::server::Address;
+use crate::net::Address;
+use crate::tools::envoy_config::{Filters, Source, bootstrap, istio};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

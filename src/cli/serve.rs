@@ -9,7 +9,8 @@ use super::flags::{
 };
 use super::values;
 use crate::Settings;
-use crate::server::{self, Access, Address, Config, PolicySource};
+use crate::net::Address;
+use crate::server::{self, Access, Config, PolicySource};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {

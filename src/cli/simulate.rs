@@ -10,8 +10,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{flags::DomainArgs, values};
 use crate::policy::{DefaultAlgorithm, Options};
-use crate::simulate::log::{Flaws, Format, Mapping};
-use crate::simulate::{Pattern, Simulation};
+use crate::tools::simulate::log::{Flaws, Format, Mapping};
+use crate::tools::simulate::{Pattern, Simulation};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use crate::net::Address;
 use crate::proto::{RateLimitDescriptor, rate_limit_descriptor::Entry};
-use crate::server::Address;
 use crate::time::{MAX_WINDOW, micros, parse_duration};
 
 /// An environment variable, unless it is empty.
@@ -15,7 +15,7 @@ pub(super) fn variable(name: &str) -> Option<String> {
 }
 
 pub(super) fn secret_file(path: &Path) -> anyhow::Result<String> {
-    Ok(String::from_utf8_lossy(&crate::tls::read(path)?).trim().into())
+    Ok(String::from_utf8_lossy(&crate::net::tls::read(path)?).trim().into())
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -10,8 +10,6 @@ mod report;
 mod reporters;
 mod shares;
 mod spec;
-#[cfg(test)]
-mod trial;
 
 pub use report::{InvalidReport, Load};
 pub(crate) use spec::{LawSpec, Signal, Spec};

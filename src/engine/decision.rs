@@ -8,12 +8,9 @@ use smallvec::SmallVec;
 use super::plan::{Match, Plan, Purpose};
 use super::{Call, Settings, lease};
 use crate::algorithm::Wait;
-
+use crate::policy::Metadata;
 use crate::store::{self, Action, Op, Secret, Vote};
 use crate::time::{Micros, Unit};
-
-/// A rule's free-form `metadata`.
-pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
 /// The answer to a [`Call`](crate::Call).
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! The engine: a call is matched, charged and decided.
 
 pub(crate) mod admin;
-mod call;
+
 mod charging;
 mod decision;
 mod lease;
@@ -12,11 +12,8 @@ mod shared;
 mod state;
 mod waiting;
 
-pub use call::{
-    Call, Descriptor, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, RequestedLimit,
-};
 pub use charging::{RefusedCalls, Settings};
-pub use decision::{Decision, Metadata, Standing, Status};
+pub use decision::{Decision, Standing, Status};
 pub(crate) use plan::Stage;
 pub(crate) use shared::Unavailable;
 pub use state::BadState;
@@ -28,13 +25,13 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use self::{
-    admin::Overrides, call::Errand, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked,
-};
+use self::{admin::Overrides, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked};
+use crate::call::{Call, Descriptor, Errand, InvalidCall};
 use crate::control::{ControllerStatus, InvalidReport, Load};
 use crate::policy::{Limit, Policy};
 use crate::stats::Stats;
 use crate::store::{self, MemoryStore, MemoryUse, Op, Secret};
+use crate::text;
 use crate::time::{Clock, Micros, SECOND, SystemClock};
 
 /// Decides calls by a policy, with counters in memory. Share one between threads.
@@ -126,7 +123,7 @@ impl Engine {
                 controller.report(reporter, load, self.clock.now()).map(|()| controller.rate())
             }
             None => {
-                let clip = |name: &str| name[..name.floor_char_boundary(100)].to_owned();
+                let clip = |name: &str| String::from_utf8_lossy(text::clip(name.as_bytes())).into();
                 Err(InvalidReport::UnknownController {
                     domain: clip(domain),
                     controller: clip(controller),
@@ -218,20 +215,27 @@ impl Engine {
         self.plan(&mut plan, call, &regime, &requested);
         let tentative = plan.prepare_leases(call, stage, &self.lines, &self.lease_ids);
         self.memory.apply(&mut plan.ops);
-        self.conclude(&plan, call, tentative).unwrap_or_else(|| self.attempt(call, Stage::Final))
+        self.conclude(&plan, call, &regime, tentative)
+            .unwrap_or_else(|| self.attempt(call, Stage::Final))
     }
 
     /// Reads an applied plan. A tentative one that is refused has charged nothing, so if it is not to
     /// wait after all, there is no result yet: the call is owed a final attempt.
     #[inline]
-    fn conclude(&self, plan: &Plan, call: &Call, tentative: bool) -> Option<Attempt> {
+    fn conclude(
+        &self,
+        plan: &Plan,
+        call: &Call,
+        regime: &Regime,
+        tentative: bool,
+    ) -> Option<Attempt> {
         if tentative && store::refused(&plan.ops) {
             return plan.blocked().map(Attempt::Blocked);
         }
         plan.count_demand(call);
         let decision = Decision::of(plan, &self.settings, &self.secret);
         if let Some(stats) = &self.stats {
-            plan.record(call, &decision, &self.settings, stats);
+            plan.record(call, &decision, &self.settings, stats, &regime.series);
         }
         Some(Attempt::Decided(decision))
     }

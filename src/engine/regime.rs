@@ -3,6 +3,7 @@ use std::sync::Arc;
 use super::admin::Resized;
 use crate::control::Controller;
 use crate::policy::Policy;
+use crate::stats::SeriesIndex;
 use crate::time::Micros;
 
 /// The policy in force, with its controllers at work.
@@ -12,6 +13,7 @@ pub(super) struct Regime {
     /// In the policy's order.
     pub controllers: Vec<Arc<Controller>>,
     pub resized: Resized,
+    pub series: SeriesIndex,
 }
 
 impl Regime {
@@ -23,7 +25,12 @@ impl Regime {
                 other => Arc::new(Controller::new(spec.clone(), other.map(|it| &**it), now)),
             }
         });
-        Self { controllers: controllers.collect(), policy, resized: Resized::default() }
+        Self {
+            controllers: controllers.collect(),
+            series: SeriesIndex::of(&policy),
+            policy,
+            resized: Resized::default(),
+        }
     }
 
     pub fn controller(&self, domain: &[u8], name: &[u8]) -> Option<&Arc<Controller>> {

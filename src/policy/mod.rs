@@ -13,17 +13,18 @@ pub(crate) mod xds;
 
 pub(crate) use limit::{Charge, Limit};
 pub use mistake::{Mistake, Mistakes};
+pub use rules::Metadata;
 pub(crate) use rules::{Rule, RulePath, Rules, Selector};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
 pub(crate) use validate::keys::SCHEMA;
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use crate::{control::Spec, stats::Series, store::Key};
+use crate::{control::Spec, store::Key};
 
 /// How policies are found and read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -71,8 +72,8 @@ pub(crate) struct Domain {
     pub name: Box<str>,
     /// The same for the same name in any policy.
     pub id: Key,
-    /// Counts the descriptors that reach no rule.
-    pub unmatched: OnceLock<Arc<Series>>,
+    /// Its place among the policy's domains.
+    pub number: usize,
     pub rules: Rules,
     /// Places among the policy's controllers, by name.
     pub controllers: HashMap<Box<[u8]>, usize>,

@@ -5,13 +5,13 @@ mod chores;
 mod grpc;
 mod http;
 mod lifecycle;
-mod net;
+mod listen;
 mod service;
 mod wire;
 
 pub(crate) use admin::{Access, NewOverride};
 pub(crate) use chores::XdsConfig;
-pub(crate) use net::{Address, Io};
+
 pub(crate) use wire::{HeaderNames, ReplyOptions};
 
 use std::num::NonZeroUsize;
@@ -24,12 +24,12 @@ use tokio::task::JoinSet;
 
 use self::chores::{Feed, StateFile};
 use self::lifecycle::Signals;
-use self::net::{Listener, Tls, Workers};
+use self::listen::{Listener, Tls, Workers};
 use self::service::Service;
+use crate::net::{Address, tls::ServerTls};
 use crate::stats::Stats;
 use crate::store::redis::RedisConfig;
 use crate::telemetry::{TraceConfig, Traces, ratelimit::StatsdConfig};
-use crate::tls::ServerTls;
 use crate::{Engine, Policy, Settings, SystemClock, policy};
 
 /// The largest request, on every interface.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::wire::{BadRequest, Reply, Request};
-use super::{Config, lifecycle::Lifecycle, net::Caller};
+use super::{Config, lifecycle::Lifecycle, listen::Caller};
 use crate::engine::{Attempt, Stage};
 use crate::policy::Mistakes;
 use crate::proto::rate_limit_service_server::SERVICE_NAME;

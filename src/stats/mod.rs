@@ -5,22 +5,21 @@ mod series;
 
 pub(crate) use series::{Count, Kind, Series, Totals};
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use hashbrown::HashSet;
 
 use self::refused_keys::RefusedKeys;
+use crate::call::{Descriptor, Entry};
 use crate::policy::{Domain, Policy, Rule, RulePath};
 use crate::store::{Identity, Key, Secret};
-
-use crate::{Descriptor, Entry};
+use crate::text::clip;
 
 /// The most series for rules, and the most that are named by what callers send.
 const MAX_RULE_SERIES: usize = 10_000;
 const MAX_VALUE_SERIES: usize = 2_000;
-/// A caller's text is cut to this in a label.
-const MAX_LABEL_BYTES: usize = 100;
 
 pub(crate) struct Stats {
     by_rule: DashMap<Key, Arc<Series>>,
@@ -32,7 +31,21 @@ pub(crate) struct Stats {
     /// The part of a limit from which hits count as near it.
     pub near_limit_ratio: f32,
     /// Calls that only `SHADOW_MODE` let pass.
-    pub rescued_calls: std::sync::atomic::AtomicU64,
+    pub rescued_calls: AtomicU64,
+}
+
+/// The series of one policy's rules and domains, by their numbers, from their first hits on.
+#[derive(Default)]
+pub(crate) struct SeriesIndex {
+    rules: Box<[OnceLock<Arc<Series>>]>,
+    unmatched: Box<[OnceLock<Arc<Series>>]>,
+}
+
+impl SeriesIndex {
+    pub fn of(policy: &Policy) -> Self {
+        let empty = |count| vec![OnceLock::new(); count].into();
+        Self { rules: empty(policy.rule_count()), unmatched: empty(policy.domain_count()) }
+    }
 }
 
 impl Stats {
@@ -52,6 +65,7 @@ impl Stats {
     #[inline]
     pub fn record(
         &self,
+        index: &SeriesIndex,
         domain: Option<&Domain>,
         rule: Option<&Rule>,
         descriptor: &Descriptor,
@@ -66,13 +80,13 @@ impl Stats {
             return count(&series);
         }
         count(match rule {
-            Some(rule) => rule.series.get_or_init(|| {
+            Some(rule) => index.rules[rule.number].get_or_init(|| {
                 self.register(rule.path.id, || {
                     Series::new(Kind::Rule, &domain.name, rule.path.to_string(), rule.path.labels())
                 })
             }),
             None if descriptor.limit.is_some() => &self.others,
-            None => domain.unmatched.get_or_init(|| {
+            None => index.unmatched[domain.number].get_or_init(|| {
                 self.register(domain.id, || {
                     Series::new(Kind::Unmatched, &domain.name, String::new(), Vec::new())
                 })
@@ -160,8 +174,4 @@ fn registered(
 ) -> Option<Arc<Series>> {
     let known = all.get(&id).map(|series| series.clone());
     known.or_else(|| (all.len() < most).then(|| all.entry(id).or_insert_with(new).clone()))
-}
-
-fn clip(text: &[u8]) -> &[u8] {
-    &text[..text.len().min(MAX_LABEL_BYTES)]
 }

@@ -3,10 +3,9 @@
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::clip;
 use crate::Entry;
 use crate::store::Key;
-use crate::text::Escaped;
+use crate::text::{Escaped, clip};
 
 /// Any key that has more than one in this many refusals is sure to be kept.
 const KEPT: usize = 64;

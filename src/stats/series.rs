@@ -70,12 +70,6 @@ impl Series {
     }
 }
 
-impl std::fmt::Debug for Series {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.rule)
-    }
-}
-
 impl Totals {
     pub fn plus(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index].wrapping_add(other.0[index])))

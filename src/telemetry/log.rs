@@ -6,7 +6,7 @@ use tracing::{Level, level_filters::LevelFilter};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::text::Escaped;
+use crate::text::{Escaped, clip};
 use crate::{Call, Decision};
 
 /// Common manifests run at the debug level, so a busy thread logs only a sample of its calls.
@@ -59,10 +59,6 @@ fn sampled() -> bool {
     }
     SECOND.set((started, logged.saturating_add(1)));
     logged < DECISIONS_PER_SECOND
-}
-
-fn clip(text: &[u8]) -> &[u8] {
-    &text[..text.len().min(100)]
 }
 
 /// The keys of a call's first descriptors. Values stay out of logs: they are often API keys.

@@ -12,7 +12,7 @@ use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider, SpanData, 
 use opentelemetry_sdk::{Resource, error::OTelSdkResult, propagation::TraceContextPropagator};
 use tokio::runtime::Handle;
 
-use crate::text::Escaped;
+use crate::text::{Escaped, clip};
 use crate::{Call, Decision};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -98,10 +98,7 @@ impl Span {
     /// Values stay out of traces, as they do out of logs.
     pub fn describe(mut self, call: &Call, decision: &Decision) {
         self.0.set_attributes([
-            KeyValue::new(
-                "weir.domain",
-                Escaped(&call.domain[..call.domain.len().min(100)]).to_string(),
-            ),
+            KeyValue::new("weir.domain", Escaped(clip(call.domain)).to_string()),
             KeyValue::new("weir.descriptors", call.descriptors.len() as i64),
             KeyValue::new("weir.admitted", decision.admitted),
         ]);

@@ -23,6 +23,11 @@ pub(crate) fn micros(duration: Duration) -> Micros {
     duration.as_micros().try_into().unwrap_or(Micros::MAX)
 }
 
+/// `duration`, made longer or shorter by up to this `part` of it, so that peers drift apart.
+pub(crate) fn jitter(duration: Duration, part: f64) -> Duration {
+    duration.mul_f64(1.0 + part * (2.0 * fastrand::f64() - 1.0))
+}
+
 /// Reads a duration such as `500ms`, `90s`, `1h30m` or `30d`. A day is 24 hours.
 pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     let span: jiff::Span = text.trim().parse().ok()?;

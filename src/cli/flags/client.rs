@@ -10,10 +10,10 @@ use serde::Serialize;
 
 use super::TokenFlags;
 use crate::cli::{block_on, values};
-use crate::client::{self, Connection, Target};
+use crate::net::tls::{ClientTls, KeyPair};
+use crate::net::{Address, Target};
 use crate::proto::{RateLimitDescriptor, RateLimitRequest};
-use crate::server::Address;
-use crate::tls::{ClientTls, KeyPair};
+use crate::tools::client::{self, Connection};
 
 #[derive(Args)]
 pub(in crate::cli) struct CallArgs {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::cli::values;
-use crate::tls::{KeyPair, ServerTls};
+use crate::net::tls::{KeyPair, ServerTls};
 
 #[derive(Args)]
 #[command(next_help_heading = "TLS for gRPC")]

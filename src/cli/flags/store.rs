@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::cli::values;
+use crate::net::tls::{ClientTls, KeyPair};
 use crate::store::OnStoreFailure;
 use crate::store::redis::{Deployment, RedisConfig};
-use crate::tls::{ClientTls, KeyPair};
 
 const MAX_PREFIX_BYTES: usize = 128;
 

@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::cli::values;
 use crate::cli::variables::{Switch, TELEMETRY};
-use crate::server::Address;
+use crate::net::Address;
 use crate::telemetry::ratelimit::{Mogrifier, StatsdConfig};
 use crate::telemetry::{self, LogFormat, TraceConfig, TraceProtocol};
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::cli::values::{self, Pairs};
-use crate::client::Target;
-use crate::server::{Address, XdsConfig};
-use crate::tls::{ClientTls, KeyPair};
+use crate::net::tls::{ClientTls, KeyPair};
+use crate::net::{Address, Target};
+use crate::server::XdsConfig;
 
 #[derive(Args)]
 #[command(next_help_heading = "Policy over xDS")]

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 
-use crate::tls::KeyPair;
+use crate::net::tls::KeyPair;
 
 /// Variables by type. An error names its variable, and never quotes the value, which may be a secret.
 pub(super) struct Environment<'a>(Box<Lookup<'a>>);

@@ -15,8 +15,9 @@ use clap::{Args, Command, FromArgMatches};
 use self::environment::Environment;
 use super::flags::xds_server;
 use super::{serve::Serve, values, variables};
-use crate::server::{self, Access, Address, Config, PolicySource, XdsConfig};
-use crate::tls::{ClientTls, KeyPair, ServerTls};
+use crate::net::Address;
+use crate::net::tls::{ClientTls, KeyPair, ServerTls};
+use crate::server::{self, Access, Config, PolicySource, XdsConfig};
 
 /// Where the two programs' defaults differ.
 const DEFAULTS: [(&str, &str); 4] = [

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::environment::Environment;
 use crate::cli::{flags::checked_prefix, values};
+use crate::net::tls::ClientTls;
 use crate::store::redis::{Deployment, Endpoint, Kind, Login, RedisConfig, RedisTls};
-use crate::tls::ClientTls;
 
 pub(super) fn config(env: &Environment) -> Result<Option<RedisConfig>> {
     ensure!(

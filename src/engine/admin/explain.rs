@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{DescriptorUsage, Refusal, Usage};
-use crate::engine::{Call, Descriptor, Engine, Entry};
+use crate::call::{Call, Descriptor, Entry};
+use crate::engine::Engine;
 use crate::policy::{Policy, Rule, Rules};
 use crate::store::Identity;
 use crate::text::Escaped;

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Refusal;
 use crate::algorithm::MAX_LIMIT;
-use crate::engine::{Engine, Entry, regime::Regime};
+use crate::call::Entry;
+use crate::engine::{Engine, regime::Regime};
 use crate::policy::Policy;
 use crate::store::{Identity, Key};
 use crate::time::{Clock, Micros};

@@ -4,18 +4,25 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Plan, Purpose};
 use crate::engine::{Call, Decision, Settings};
-use crate::stats::{Count, Stats};
+use crate::stats::{Count, SeriesIndex, Stats};
 use crate::store::{Action, Op};
 
 impl Plan<'_> {
-    pub fn record(&self, call: &Call, decision: &Decision, settings: &Settings, stats: &Stats) {
+    pub fn record(
+        &self,
+        call: &Call,
+        decision: &Decision,
+        settings: &Settings,
+        stats: &Stats,
+        index: &SeriesIndex,
+    ) {
         for ((matched, descriptor), binding) in
             self.matches.iter().zip(&call.descriptors).zip(self.bindings())
         {
             if descriptor.errand().is_some() {
                 continue;
             }
-            stats.record(self.domain, matched.rule, descriptor, |series| {
+            stats.record(index, self.domain, matched.rule, descriptor, |series| {
                 let add = series.adder();
                 let Some((op, purpose)) = binding else { return add(Count::CallsOk, 1) };
                 let cost = descriptor.cost.unwrap_or(call.cost);

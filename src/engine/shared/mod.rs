@@ -152,7 +152,7 @@ impl Engine {
                     }
                 });
             }
-            match self.conclude(&plan, call, tentative) {
+            match self.conclude(&plan, call, &regime, tentative) {
                 Some(attempt) => return attempt,
                 None => stage = Stage::Final,
             }

@@ -9,7 +9,7 @@ pub(super) use wildcard::Wildcard;
 
 use std::io::Write;
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ipnet::IpNet;
@@ -18,8 +18,10 @@ use smallvec::SmallVec;
 
 use self::patterns::Patterns;
 use super::Limit;
-use crate::{Entry, Metadata};
-use crate::{stats::Series, store::Identity};
+use crate::{call::Entry, store::Identity};
+
+/// A rule's free-form `metadata`.
+pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
 /// One item of a `descriptors` list.
 #[derive(Debug)]
@@ -32,8 +34,8 @@ pub(crate) struct Rule {
     pub shadow: bool,
     pub quota: bool,
     pub detailed_metric: bool,
-    /// Its statistics, from its first hit on.
-    pub series: OnceLock<Arc<Series>>,
+    /// Its place among all the policy's rules.
+    pub number: usize,
     pub metadata: Option<Arc<Metadata>>,
     pub children: Option<Box<Rules>>,
 }

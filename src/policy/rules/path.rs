@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::store::{Identity, Key, Secret};
-use crate::text::Escaped;
+use crate::text::{self, Escaped};
 
 /// Where a rule stands in its domain: its name in metrics and messages.
 #[derive(Debug)]
@@ -71,6 +71,6 @@ impl fmt::Display for RulePath {
         if let Some(parent) = &self.parent {
             write!(f, "{parent} > ")?;
         }
-        write!(f, "{}{}{}", self.key, if self.value.is_empty() { "" } else { "=" }, self.value)
+        f.write_str(&text::level(&self.key, &self.value))
     }
 }

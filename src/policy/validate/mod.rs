@@ -57,15 +57,15 @@ pub(super) fn documents(
     if !mistakes.is_empty() {
         return Err(Mistakes(mistakes));
     }
-    let finish = |(name, draft): (Box<str>, Draft)| {
+    let finish = |(number, (name, draft)): (usize, (Box<str>, Draft))| {
         draft.siblings.rules.build_indexes();
         let id = RulePath::new(&name, None, "", "", false, false).id;
         (
             name.as_bytes().into(),
-            Domain { name, id, rules: draft.siblings.rules, ..Domain::default() },
+            Domain { name, id, number, rules: draft.siblings.rules, ..Domain::default() },
         )
     };
-    let mut domains: HashMap<Box<[u8]>, _> = domains.into_iter().map(finish).collect();
+    let mut domains: HashMap<Box<[u8]>, _> = domains.into_iter().enumerate().map(finish).collect();
     for (place, spec) in controllers.iter().enumerate() {
         let domain = domains.entry(spec.domain.as_bytes().into()).or_default();
         domain.controllers.insert(spec.name.as_bytes().into(), place);

@@ -1,7 +1,7 @@
 //! The items of a `descriptors` list.
 
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use ipnet::{IpNet, Ipv4Net};
@@ -10,6 +10,7 @@ use super::{Validator, fields::Fields, keys, metadata};
 use crate::MAX_ENTRIES;
 use crate::policy::document::{Node, Quoted, Span, Value};
 use crate::policy::rules::{Rule, RulePath, Rules, Selector, Wildcard};
+use crate::text;
 
 /// One level of rules while it is being read.
 #[derive(Default)]
@@ -90,7 +91,7 @@ impl Validator<'_> {
             path,
             selector,
             detailed_metric,
-            series: OnceLock::new(),
+            number: self.rule_count,
             limits: limits.limits.into(),
             unlimited: limits.unlimited,
             replaces: limits.replaces.into(),
@@ -172,8 +173,7 @@ impl Siblings {
 }
 
 fn label(key: &str, value: &str) -> String {
-    let equals = if value.is_empty() { "" } else { "=" };
-    Quoted(&format!("{key}{equals}{value}")).to_string()
+    Quoted(&text::level(key, value)).to_string()
 }
 
 fn selector(fields: &Fields) -> Option<Selector> {

@@ -9,6 +9,7 @@ use super::document::{Node, Report, Span, Value, yaml};
 use super::{Mistakes, Options, Policy, Source, validate};
 use crate::proto::rate_limit_response::rate_limit::Unit;
 use crate::proto::xds::{RateLimitConfig, RateLimitDescriptor, RateLimitPolicy};
+use crate::text;
 
 /// The policy that these resources make, with the overlay's keys added. No resources is no mistake.
 pub(crate) fn policy(
@@ -50,11 +51,8 @@ impl Converter<'_> {
     }
 
     fn rule(&self, rule: &RateLimitDescriptor, domain: &str, above: &str) -> Node {
-        let (separator, equals) = (
-            if above.is_empty() { "" } else { " > " },
-            if rule.value.is_empty() { "" } else { "=" },
-        );
-        let path = format!("{above}{separator}{}{equals}{}", rule.key, rule.value);
+        let separator = if above.is_empty() { "" } else { " > " };
+        let path = format!("{above}{separator}{}", text::level(&rule.key, &rule.value));
         let at = self.report.place(format!("xDS domain {domain:?}, rule {path:?}"));
         let flags = [
             ("shadow_mode", rule.shadow_mode),

@@ -5,7 +5,7 @@ use http::header::{AUTHORIZATION, HOST};
 use subtle::ConstantTimeEq;
 
 use crate::server::http::exchange::{Failure, HttpRequest};
-use crate::server::{http::browser, net::Listener};
+use crate::server::{http::browser, listen::Listener};
 
 pub(crate) enum Access {
     /// Anyone on this machine.

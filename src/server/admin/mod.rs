@@ -17,7 +17,7 @@ use serde_json::json;
 use super::http::exchange::{
     Failure, HttpRequest, HttpResponse, json, metrics, read_body, read_json, text,
 };
-use super::{net::Connection, service::Service, wire::Request};
+use super::{listen::Connection, service::Service, wire::Request};
 use crate::Call;
 use crate::engine::admin::{Override, OverrideTarget, Refusal, TextEntry};
 use crate::telemetry;

@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::signal::unix::Signal;
 
 use self::{reload::PolicyFiles, watch::Watch, xds::Subscription};
-use super::{PolicySource, net::Tls, service::Service};
+use super::{PolicySource, listen::Tls, service::Service};
 use crate::policy::{self, Mistakes, Policy};
 use crate::{Engine, telemetry::ratelimit::Statsd};
 

@@ -11,12 +11,12 @@ use tokio::sync::mpsc;
 use tonic::{metadata::MetadataMap, transport::Endpoint};
 
 use super::watch::Watch;
-use crate::client::Target;
+use crate::net::Target;
 use crate::policy::{self, Mistake, Mistakes, Source};
 use crate::proto::xds::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient as Client;
 use crate::proto::xds::{DiscoveryRequest, DiscoveryResponse, RateLimitConfig, discovery_request};
 use crate::server::service::Service;
-use crate::{Policy, store};
+use crate::{Policy, time::jitter};
 
 const TYPE_URL: &str = "type.googleapis.com/ratelimit.config.ratelimit.v3.RateLimitConfig";
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -74,8 +74,7 @@ impl Subscription {
     }
 
     async fn back_off(&mut self) {
-        let jitter = 0.75 + f64::from(store::random_bytes::<1>()[0]) / 512.0;
-        tokio::time::sleep(self.retry.mul_f64(jitter)).await;
+        tokio::time::sleep(jitter(self.retry, 0.25)).await;
         self.retry = (2 * self.retry).min(LAST_RETRY);
     }
 

@@ -16,9 +16,9 @@ use bytes::Bytes;
 use h2::{RecvStream, server::SendResponse};
 use tokio::time::{sleep, timeout};
 
-use super::net::{ARRIVAL_TIMEOUT, Connection};
+use super::listen::{ARRIVAL_TIMEOUT, Connection};
 use super::service::Service;
-use crate::{store, telemetry};
+use crate::{telemetry, time::jitter};
 
 /// Above the 1,024 calls that Envoy has pending at most.
 const MAX_STREAMS: u32 = 2_048;
@@ -58,8 +58,7 @@ async fn try_serve(
     let mut connection = connection??;
 
     // Connections that began together should not all end together.
-    let spread = 0.9 + 0.2 * f64::from(store::random_bytes::<1>()[0]) / 255.0;
-    let age = config.max_connection_age.map_or(Duration::MAX, |age| age.mul_f64(spread));
+    let age = config.max_connection_age.map_or(Duration::MAX, |age| jitter(age, 0.1));
     let mut retire = pin!(lifecycle.closing.run_until_cancelled(sleep(age)));
     let mut abandon = None;
     let mut batch: Vec<Stream> = Vec::new();

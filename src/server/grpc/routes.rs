@@ -10,7 +10,7 @@ use tonic_reflection::server::Builder as Reflection;
 use super::bridge::Bridge;
 use super::{Stream, unary};
 use crate::proto;
-use crate::server::net::{Caller, Tls};
+use crate::server::listen::{Caller, Tls};
 use crate::server::service::{Answer, Service, Terms};
 use crate::server::wire::{BadRequest, Request};
 

@@ -14,7 +14,7 @@ use super::{Routes, Stream, routes::Method};
 use crate::proto::FRAME_PREFIX;
 use crate::server::MAX_REQUEST_BYTES;
 use crate::server::{
-    net::{ARRIVAL_TIMEOUT, Arriving, Caller},
+    listen::{ARRIVAL_TIMEOUT, Arriving, Caller},
     service::{Answer, Terms},
 };
 

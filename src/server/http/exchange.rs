@@ -7,7 +7,7 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::server::net::{ARRIVAL_TIMEOUT, Arriving};
+use crate::server::listen::{ARRIVAL_TIMEOUT, Arriving};
 use crate::server::{MAX_REQUEST_BYTES, wire::BadRequest};
 use crate::text::{Escaped, without_bom};
 

@@ -16,10 +16,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use self::exchange::{
     Failure, HttpRequest, HttpResponse, json, metrics, read_body, read_json, text,
 };
-use super::net::{Caller, Connection, Io};
+use super::listen::{Caller, Connection};
 use super::service::{Service, Terms};
 use super::wire::Request;
-use crate::telemetry;
+use crate::{net::Io, telemetry};
 
 /// How long a connection may take to start its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);

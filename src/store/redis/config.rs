@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 
-use crate::tls::ClientTls;
+use crate::net::tls::ClientTls;
 
 const DEFAULT_PORT: u16 = 6_379;
 const SENTINEL_PORT: u16 = 26_379;

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::config::{Endpoint, Login, RedisTls};
 use super::lane::Lane;
-use crate::{threads, tls};
+use crate::{net::tls, threads};
 
 /// A server that has not answered for this long is making no progress.
 pub(super) const STALL: Duration = Duration::from_millis(500);

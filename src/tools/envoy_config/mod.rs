@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 
-use crate::server::Address;
+use crate::net::Address;
 
 const TYPES: &str = "type.googleapis.com/envoy.extensions";
 

@@ -7,7 +7,7 @@ use std::{fmt, fs, io};
 use anyhow::Context;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream, lookup_host};
 
-use super::{Address, Io};
+use crate::net::{Address, Io};
 
 const BACKLOG: u32 = 4_096;
 

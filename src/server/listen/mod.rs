@@ -1,13 +1,11 @@
 //! Sockets, and the threads that serve them.
 
-mod address;
 mod arriving;
 mod caller;
 mod listener;
 mod tls;
 mod workers;
 
-pub(crate) use address::Address;
 pub(super) use arriving::{ARRIVAL_TIMEOUT, Arriving};
 pub(super) use caller::Caller;
 pub(super) use listener::Listener;
@@ -16,12 +14,7 @@ pub(super) use workers::Workers;
 
 use std::sync::Arc;
 
-use tokio::io::{AsyncRead, AsyncWrite};
-
-/// A byte stream of any kind.
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+use crate::net::Io;
 
 /// An accepted connection, on its worker's thread.
 pub(super) struct Connection {

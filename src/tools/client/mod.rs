@@ -4,4 +4,4 @@ pub(crate) mod admin;
 mod connection;
 pub(crate) mod load;
 
-pub(crate) use connection::{Connection, Target};
+pub(crate) use connection::Connection;

@@ -1,8 +1,8 @@
 //! Files that load nothing from outside.
 
 use super::{Refused, Report, Run};
-use crate::chart::{self, Chart, GREY, TEAL};
 use crate::text::Markup;
+use crate::tools::chart::{self, Chart, GREY, TEAL};
 
 impl Report {
     pub fn html(&self) -> String {

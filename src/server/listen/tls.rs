@@ -4,8 +4,7 @@ use arc_swap::ArcSwap;
 use rustls::ServerConfig;
 use tokio_rustls::TlsAcceptor;
 
-use super::Io;
-use crate::tls::ServerTls;
+use crate::net::{Io, tls::ServerTls};
 
 /// The listener's TLS. A new configuration is built whole, and only then put in force.
 pub(in crate::server) struct Tls {

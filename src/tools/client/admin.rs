@@ -7,7 +7,7 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use serde::Serialize;
 
-use crate::server::Address;
+use crate::net::Address;
 
 /// Sends `body` as JSON, and returns the answer's body.
 pub(crate) async fn call(

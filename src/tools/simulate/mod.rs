@@ -1,10 +1,12 @@
 //! Replays traffic against a policy, on a fake clock.
 
-pub(crate) mod backend;
+mod backend;
 pub(crate) mod log;
 mod outcome;
 mod pattern;
 pub(crate) mod report;
+#[cfg(test)]
+mod trial;
 
 pub(crate) use pattern::Pattern;
 

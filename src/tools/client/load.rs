@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 use tokio::task::{JoinSet, LocalSet};
 
-use super::{Connection, Target};
+use super::Connection;
+use crate::net::Target;
 use crate::proto::{
     self, RateLimitDescriptor, RateLimitRequest, rate_limit_descriptor::Entry,
     rate_limit_response::Code,
 };
-
 use crate::time::micros;
 
 /// In an entry's value, this stands for the number of a key.

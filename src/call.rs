@@ -1,3 +1,5 @@
+//! The question that the engine answers.
+
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -51,7 +53,7 @@ pub struct RequestedLimit {
 }
 
 /// What a descriptor asks in place of a limit. It always takes effect, and answers OK.
-pub(super) enum Errand<'a> {
+pub(crate) enum Errand<'a> {
     Release(&'a [u8]),
     Report { controller: &'a [u8], sample: &'a [Entry<'a>] },
 }
@@ -105,7 +107,7 @@ impl<'a> Call<'a> {
     }
 
     /// The leases that its `weir.release` descriptors give back.
-    pub(super) fn leases(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn leases(&self) -> impl Iterator<Item = &[u8]> {
         self.descriptors.iter().filter_map(|descriptor| match descriptor.errand()? {
             Errand::Release(lease) => Some(lease),
             Errand::Report { .. } => None,
@@ -113,13 +115,13 @@ impl<'a> Call<'a> {
     }
 
     /// The same call, after some of its time has gone.
-    pub(super) fn later(&self, by: Duration) -> Self {
+    pub(crate) fn later(&self, by: Duration) -> Self {
         let [patience, store_patience] =
             [self.patience, self.store_patience].map(|it| Some(it?.saturating_sub(by)));
         Self { patience, store_patience, ..self.clone() }
     }
 
-    pub(super) fn check(&self) -> Result<(), InvalidCall> {
+    pub(crate) fn check(&self) -> Result<(), InvalidCall> {
         if self.domain.is_empty() {
             return Err(InvalidCall::EmptyDomain);
         }
@@ -146,7 +148,7 @@ impl InvalidCall {
 }
 
 impl<'a> Descriptor<'a> {
-    pub(super) fn errand(&self) -> Option<Errand<'_>> {
+    pub(crate) fn errand(&self) -> Option<Errand<'_>> {
         let (first, sample) = self.entries.split_first()?;
         match first.key {
             b"weir.release" => Some(Errand::Release(first.value)),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use crate::simulate::backend::{BASE_LATENCY, Backend, STEPS_PER_SECOND, Work};
+use crate::tools::simulate::backend::{BASE_LATENCY, Backend, STEPS_PER_SECOND, Work};
 
 /// Arrivals come in this many parts in each step of the backend.
 const PARTS: usize = 5;

@@ -1,34 +1,12 @@
-use std::time::Duration;
-
 use anyhow::Context;
 use bytes::Bytes;
 use h2::client::SendRequest;
 use http::{HeaderMap, HeaderValue, Uri};
 use prost::Message;
-use tokio_rustls::TlsConnector;
 use tonic::{Code, Status};
 
+use crate::net::Target;
 use crate::proto::{self, FRAME_PREFIX};
-use crate::server::{Address, Io};
-use crate::tls::ClientTls;
-
-/// A gRPC server, and how to talk to it.
-#[derive(Clone, Debug)]
-pub(crate) struct Target {
-    pub address: Address,
-    pub tls: Option<ClientTls>,
-    /// How long a call waits.
-    pub timeout: Duration,
-}
-
-impl Target {
-    pub async fn connect(&self) -> anyhow::Result<Box<dyn Io>> {
-        let io = self.address.connect().await?;
-        let Some(tls) = &self.tls else { return Ok(io) };
-        let name = tls.server_name.as_deref().unwrap_or(self.address.host()).to_owned();
-        Ok(Box::new(TlsConnector::from(tls.load()?).connect(name.try_into()?, io).await?))
-    }
-}
 
 /// One HTTP/2 connection for unary gRPC calls. Clones share it.
 #[derive(Clone)]
