@@ -10,7 +10,7 @@ use super::flags::{
 use super::values;
 use crate::Settings;
 use crate::net::Address;
-use crate::server::{self, Access, Config, PolicySource};
+use crate::server::{self, Access, Config, NeededPolicy, PolicySource};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
@@ -108,7 +108,7 @@ impl Serve {
             max_connection_age: Some(self.max_connection_age).filter(|age| !age.is_zero()),
             connection_grace: Duration::from_secs(3_600),
             drain: self.drain,
-            health_needs_policy: false,
+            health_needs_policy: NeededPolicy::Loaded,
             health_needs_redis: false,
             statsd: self.metrics.statsd()?,
             state: self.state.map(|path| (path, self.state_interval)),

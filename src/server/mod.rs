@@ -53,7 +53,7 @@ pub(crate) struct Config {
     /// How long a connection that was asked to end may take over it.
     pub connection_grace: Duration,
     pub drain: Duration,
-    pub health_needs_policy: bool,
+    pub health_needs_policy: NeededPolicy,
     pub health_needs_redis: bool,
     /// The state file, and how often it is written.
     pub state: Option<(PathBuf, Duration)>,
@@ -62,6 +62,15 @@ pub(crate) struct Config {
     pub ratelimit_metrics: Option<(Address, String)>,
     pub statsd: Option<StatsdConfig>,
     pub traces: Option<TraceConfig>,
+}
+
+/// What a server must have to be healthy.
+#[derive(Clone, Copy)]
+pub(crate) enum NeededPolicy {
+    None,
+    /// Until then calls fail, and Envoy admits their requests.
+    Loaded,
+    NotEmpty,
 }
 
 #[derive(Clone)]

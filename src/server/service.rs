@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::wire::{BadRequest, Reply, Request};
-use super::{Config, lifecycle::Lifecycle, listen::Caller};
+use super::{Config, NeededPolicy, lifecycle::Lifecycle, listen::Caller};
 use crate::engine::{Attempt, Stage};
 use crate::policy::Mistakes;
 use crate::proto::rate_limit_service_server::SERVICE_NAME;
@@ -173,10 +173,14 @@ impl Service {
     }
 
     pub fn is_healthy(&self) -> bool {
-        let lacks_policy = || self.engine.with_policy(Policy::domain_count) == 0;
+        let lacks_policy = match self.config.health_needs_policy {
+            NeededPolicy::None => false,
+            NeededPolicy::Loaded => !self.has_policy.load(Relaxed),
+            NeededPolicy::NotEmpty => self.engine.with_policy(Policy::domain_count) == 0,
+        };
         let lacks_redis = || self.engine.store_status().is_some_and(|store| store.error.is_some());
         !(self.stopping.load(Relaxed)
-            || self.config.health_needs_policy && lacks_policy()
+            || lacks_policy
             || self.config.health_needs_redis && lacks_redis())
     }
 

@@ -3,6 +3,7 @@
 
 mod engine;
 mod envoy;
+mod layers;
 mod operations;
 mod policy;
 mod ratelimit;

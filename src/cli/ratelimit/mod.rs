@@ -17,7 +17,7 @@ use super::flags::xds_server;
 use super::{serve::Serve, values, variables};
 use crate::net::Address;
 use crate::net::tls::{ClientTls, KeyPair, ServerTls};
-use crate::server::{self, Access, Config, PolicySource, XdsConfig};
+use crate::server::{self, Access, Config, NeededPolicy, PolicySource, XdsConfig};
 
 /// Where the two programs' defaults differ.
 const DEFAULTS: [(&str, &str); 4] = [
@@ -83,7 +83,8 @@ fn translate(serve: Serve, env: &Environment) -> Result<Config> {
         .unwrap_or(config.connection_grace);
     config.tls = config.tls.or(server_tls(env)?);
     config.redis = config.redis.or(redis::config(env)?);
-    config.health_needs_policy = env.switch("HEALTHY_WITH_AT_LEAST_ONE_CONFIG_LOADED")?;
+    let strict = env.switch("HEALTHY_WITH_AT_LEAST_ONE_CONFIG_LOADED")?;
+    config.health_needs_policy = if strict { NeededPolicy::NotEmpty } else { NeededPolicy::None };
     config.health_needs_redis = env.switch("REDIS_HEALTH_CHECK_ACTIVE_CONNECTION")?;
     if env.switch("DISABLE_STATS")? {
         (config.statsd, config.ratelimit_metrics) = (None, None);

@@ -50,7 +50,7 @@ impl Feed {
     pub async fn follow(self, service: Arc<Service>, reload: Signal) {
         match self {
             Self::Files(files) => files.follow(service, reload).await,
-            Self::Xds(subscription) => subscription.follow(service).await,
+            Self::Xds(subscription) => subscription.follow(service, reload).await,
         }
     }
 }

@@ -23,10 +23,7 @@ impl PolicyFiles {
     /// Reloads at each change, and at each `signal`.
     pub async fn follow(mut self, service: Arc<Service>, mut signal: Signal) {
         loop {
-            tokio::select! {
-                () = self.watch.changed() => {}
-                _ = signal.recv() => {}
-            }
+            self.watch.changed_or_told(&mut signal).await;
             let service = service.clone();
             let reload = tokio::task::spawn_blocking(move || {
                 let _ = service.offer(self.read());

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::signal::unix::Signal;
+
 use crate::policy::{self, Stamp};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -25,6 +27,13 @@ impl Watch {
     /// Takes the files as they are now for seen.
     pub fn catch_up(&mut self) {
         self.seen = policy::stamps(&self.paths, self.options);
+    }
+
+    pub async fn changed_or_told(&mut self, signal: &mut Signal) {
+        tokio::select! {
+            () = self.changed() => {}
+            _ = signal.recv() => {}
+        }
     }
 
     pub async fn changed(&mut self) {

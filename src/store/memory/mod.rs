@@ -12,12 +12,14 @@ mod mirror;
 mod shard;
 mod slot;
 mod snapshot;
+mod table;
 
 pub(crate) use snapshot::SavedCounter;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
@@ -30,7 +32,7 @@ const SHARD_BITS: u32 = 10;
 pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
 
 pub(crate) struct MemoryStore {
-    shards: Box<[Mutex<Shard>]>,
+    shards: Box<[CachePadded<Mutex<Shard>>]>,
     budget: Budget,
     clock: Arc<dyn Clock>,
 }
@@ -50,7 +52,7 @@ pub struct MemoryUse {
 impl MemoryStore {
     pub fn new(max_bytes: usize, clock: Arc<dyn Clock>) -> Self {
         Self {
-            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            shards: (0..SHARDS).map(|_| CachePadded::default()).collect(),
             budget: Budget::new(max_bytes),
             clock,
         }
@@ -129,7 +131,7 @@ impl MemoryStore {
     }
 
     pub fn usage(&self) -> MemoryUse {
-        let counters = self.shards.iter().map(|shard| shard.lock().len()).sum();
+        let counters = self.shards.iter().map(|shard| shard.lock().entries().len()).sum();
         MemoryUse {
             counters,
             bytes: self.budget.used(),

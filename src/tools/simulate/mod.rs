@@ -61,8 +61,8 @@ impl Simulation {
     fn advance(&mut self, to: Micros) {
         self.clock.advance(Duration::from_micros(to.saturating_sub(self.clock.now())));
         if to >= self.next_tick {
-            self.next_tick = to - to % (SECOND / 10) + SECOND / 10;
-            self.lanes.iter().for_each(|lane| _ = lane.engine.tick());
+            let soonest = self.lanes.iter().map(|lane| lane.engine.tick()).min();
+            self.next_tick = to + soonest.map_or(SECOND, micros);
         }
     }
 

@@ -24,7 +24,9 @@ async fn a_bad_update_is_nacked_with_its_path_and_changes_nothing() {
     let (weir, ads) = follow("");
     let early = weir.client().await.should_rate_limit(request("user=ann")).await;
     assert_eq!(early.unwrap_err().code(), tonic::Code::Unavailable);
+    assert_eq!(http::get(&weir.http, "/healthcheck", &[]).await.status, 500);
     ads.push("1", vec![("test", vec![rule("user", "", 1)])]).await;
+    assert_eq!(http::get(&weir.http, "/healthcheck", &[]).await.status, 200);
     assert!(weir.admits("user=ann").await);
 
     let mut bad = rule("user", "", 9);
@@ -68,6 +70,21 @@ async fn an_overlay_and_a_default_give_rules_algorithms() {
     std::fs::write(&path, overlay("sliding_log")).unwrap();
     eventually("the overlay is read again", async || {
         limit_of(&weir, "rule-3-match-0=a").await["algorithm"] == "sliding_log"
+    })
+    .await;
+
+    ads.go_away();
+    eventually("the stream is down", async || weir.status().await["xds"]["error"].is_string())
+        .await;
+    std::fs::write(&path, overlay("sliding_window")).unwrap();
+    eventually("the overlay needs no stream", async || {
+        limit_of(&weir, "rule-3-match-0=a").await["algorithm"] == "sliding_window"
+    })
+    .await;
+    let loads = weir.status().await["reload"]["successes"].as_u64();
+    weir.signal("HUP");
+    eventually("SIGHUP reloads it", async || {
+        weir.status().await["reload"]["successes"].as_u64() > loads
     })
     .await;
 

@@ -1,6 +1,7 @@
 //! An ADS server, built on Envoy's own definitions.
 
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::{
@@ -29,6 +30,7 @@ type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 pub struct Ads {
     requests: Arc<Mutex<Vec<DiscoveryRequest>>>,
     stream: Arc<Mutex<Option<mpsc::UnboundedSender<DiscoveryResponse>>>>,
+    gone: Arc<AtomicBool>,
 }
 
 impl Ads {
@@ -75,6 +77,12 @@ impl Ads {
         self.requests.lock().unwrap().clone()
     }
 
+    /// Hangs up, and refuses new streams.
+    pub fn go_away(&self) {
+        self.gone.store(true, Relaxed);
+        self.hang_up();
+    }
+
     pub fn hang_up(&self) {
         self.stream.lock().unwrap().take();
     }
@@ -104,6 +112,9 @@ impl AggregatedDiscoveryService for Ads {
         &self,
         request: Request<Streaming<DiscoveryRequest>>,
     ) -> Result<Response<Replies<DiscoveryResponse>>, Status> {
+        if self.gone.load(Relaxed) {
+            return Err(Status::unavailable("gone"));
+        }
         let (sender, mut receiver) = mpsc::unbounded_channel();
         *self.stream.lock().unwrap() = Some(sender);
         let (mut incoming, requests) = (request.into_inner(), self.requests.clone());

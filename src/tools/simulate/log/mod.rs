@@ -1,6 +1,8 @@
 //! Replays an access log.
 
+mod csv;
 mod formats;
+mod json;
 mod quoted;
 mod times;
 
