@@ -1,9 +1,10 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t weir .
 FROM rust:1.95-bookworm AS build
+RUN rustup component add llvm-tools && apt-get update && apt-get install -y --no-install-recommends redis-server
 WORKDIR /weir
 COPY . .
-RUN cargo build --locked --release --bin weir
-RUN install -D --strip target/release/weir image/bin/weir && ln -s weir image/bin/ratelimit
+RUN scripts/build-tuned
+RUN install -D --strip target/tuned/weir image/bin/weir && ln -s weir image/bin/ratelimit
 
 # glibc and CA certificates, without a shell.
 FROM gcr.io/distroless/cc-debian12

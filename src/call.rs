@@ -157,6 +157,11 @@ impl<'a> Descriptor<'a> {
         }
     }
 
+    /// The limit that it brings. An errand has none.
+    pub(crate) fn own_limit(&self) -> Option<RequestedLimit> {
+        self.limit.filter(|_| self.errand().is_none())
+    }
+
     /// A descriptor of one entry.
     pub fn new(
         key: &'a (impl AsRef<[u8]> + ?Sized),

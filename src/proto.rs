@@ -4,7 +4,6 @@ pub use generated::envoy::{
     config::core::v3::HeaderValue, extensions::common::ratelimit::v3::*, service::ratelimit::v3::*,
     r#type::v3::RateLimitUnit,
 };
-
 pub use generated::weir::v1::*;
 
 /// The gRPC path of `ShouldRateLimit`.

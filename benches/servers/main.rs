@@ -115,8 +115,8 @@ fn print(table: &Table, medians: &[Figures]) -> usize {
             name + if met { "" } else { " **missed**" }
         };
         let targets = row.targets.iter().map(judge).collect::<Vec<_>>().join("; ");
-        let more =
-            redis(format!(" {:.2} | {:.0} |", figures.redis_cpu_us, figures.redis_bytes_per_key));
+        let bytes = figures.redis_bytes_per_key.map_or(String::new(), |it| format!("{it:.0}"));
+        let more = redis(format!(" {:.2} | {bytes} |", figures.redis_cpu_us));
         println!(
             "| {} | {rate:.0} | {ratio:.2} | {cpu_us:.2} | {p50_us} | {p99_us} | {p999_us} | {resident_mib:.0} |{more} {targets} |",
             row.name

@@ -65,7 +65,7 @@ pub fn tables(limitador: Option<&Path>) -> Vec<Table> {
     let algorithms =
         ALGORITHMS.map(|name| row(name, by(name), USUAL).aim(&[times(4.0), Target::NearFastest]));
     let hundred = limitador.map(|binary| row("Limitador", Server::limitador(binary, 100), USUAL));
-    let our_hundred = row("Weir", rules(100, |n| format!("value: r{n}")), USUAL)
+    let our_hundred = row("Weir", rules(100, |n| format!("key: route, value: r{n}")), USUAL)
         .aim(over_limitador(30.0).as_slice());
     let their_check = r#"--post {http} /check_and_report {"namespace":"bench","values":{"route":"r0","user":"u{key}"},"delta":1}"#;
     let our_json = r#"--post {http} /json {"domain":"bench","descriptors":[{"entries":[{"key":"route","value":"r0"},{"key":"user","value":"u{key}"}]}]}"#;
@@ -94,15 +94,28 @@ pub fn tables(limitador: Option<&Path>) -> Vec<Table> {
 }
 
 fn many_rules() -> Vec<Row> {
-    let many = |name, selector, value| {
-        row(name, rules(10_000, selector), &format!("route={value},user=u{{key}}"))
+    let many = |name, selector, entry| {
+        row(name, rules(10_000, selector), &format!("{entry},user=u{{key}}"))
             .aim(&[Target::Rate(0.8)])
     };
     vec![
         row("one rule", weir(ROOMY), USUAL),
-        many("exact", (|n| format!("value: r{n}")) as fn(usize) -> String, "r9999"),
-        many("wildcard", |n| format!("value: '/api/*/r{n}/*'"), "/api/v1/r9999/items"),
-        many("CIDR", |n| format!("cidr: 10.{}.{}.0/24", n / 256, n % 256), "10.39.15.7"),
+        many(
+            "exact",
+            (|n| format!("key: route, value: r{n}")) as fn(usize) -> String,
+            "route=r9999",
+        ),
+        many(
+            "wildcard",
+            |n| format!("key: route, value: '/api/*/r{n}/*'"),
+            "route=/api/v1/r9999/items",
+        ),
+        many(
+            "CIDR",
+            |n| format!("key: route, cidr: 10.{}.{}.0/24", n / 256, n % 256),
+            "route=10.39.15.7",
+        ),
+        many("wildcard key", |n| format!("key: 'x-*-r{n}'"), "x-team-r9999=a"),
     ]
 }
 
@@ -163,7 +176,11 @@ fn chores() -> Vec<Row> {
         ),
         Row {
             meanwhile: Some(hang_up),
-            ..row("reloading 10,000 rules", rules(10_000, |n| format!("value: r{n}")), USUAL)
+            ..row(
+                "reloading 10,000 rules",
+                rules(10_000, |n| format!("key: route, value: r{n}")),
+                USUAL,
+            )
         },
     ];
     rows.map(|row| row.aim(&[Target::Tail])).into()
@@ -190,11 +207,11 @@ fn control() -> Vec<Row> {
 }
 
 pub fn policy(limit: &str) -> String {
-    format!("domain: bench\ndescriptors:\n{}", rule("value: r0", limit))
+    format!("domain: bench\ndescriptors:\n{}", rule("key: route, value: r0", limit))
 }
 
 fn rule(selector: &str, limit: &str) -> String {
-    format!("- {{key: route, {selector}, descriptors: [{{key: user, rate_limit: {{{limit}}}}}]}}\n")
+    format!("- {{{selector}, descriptors: [{{key: user, rate_limit: {{{limit}}}}}]}}\n")
 }
 
 fn rules(count: usize, selector: fn(usize) -> String) -> Server {

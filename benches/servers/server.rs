@@ -10,7 +10,14 @@ use tempfile::TempDir;
 
 use crate::process::{LOAD_CORE, Process, SERVER_CORE, pinned, value_after};
 
-pub const WEIR: &str = env!("CARGO_BIN_EXE_weir");
+/// It makes the load, and is the server unless `WEIR_BINARY` names another build.
+const WEIR: &str = env!("CARGO_BIN_EXE_weir");
+
+fn served() -> PathBuf {
+    std::env::var_os("WEIR_BINARY")
+        .and_then(|path| std::path::absolute(path).ok())
+        .unwrap_or(WEIR.into())
+}
 
 /// How to start a server. In its words and a load's, `{port}`, `{http}` and `{dir}` are filled in.
 #[derive(Default)]
@@ -42,7 +49,7 @@ pub struct Figures {
     pub p999_us: f64,
     pub resident_mib: f64,
     pub redis_cpu_us: f64,
-    pub redis_bytes_per_key: f64,
+    pub redis_bytes_per_key: Option<f64>,
     admitted: f64,
     refused: f64,
 }
@@ -50,7 +57,7 @@ pub struct Figures {
 impl Server {
     pub fn weir(policy: String) -> Self {
         let words = "serve {dir}/policy.yaml WEIR_GRPC=127.0.0.1:{port} --http 127.0.0.1:{http} --admin 127.0.0.1:{admin}";
-        Self { program: WEIR.into(), words: words.into(), policy, ..Self::default() }
+        Self { program: served(), words: words.into(), policy, ..Self::default() }
     }
 
     pub fn as_ratelimit(policy: String) -> Self {
@@ -105,7 +112,7 @@ impl Running {
         write("policy.yaml", &server.policy)?;
         write("cert.pem", &identity.cert.pem())?;
         write("key.pem", &identity.signing_key.serialize_pem())?;
-        std::os::unix::fs::symlink(WEIR, files.path().join("ratelimit"))?;
+        std::os::unix::fs::symlink(served(), files.path().join("ratelimit"))?;
 
         let sockets = [(); 6].map(|()| TcpListener::bind("127.0.0.1:0"));
         let [port, http, admin, redis_port, envoy_port, app] =
@@ -172,9 +179,10 @@ impl Running {
             let mut connection = client.get_connection()?;
             let keys: f64 = redis::cmd("DBSIZE").query(&mut connection)?;
             let info: String = redis::cmd("INFO").query(&mut connection)?;
-            figures.redis_bytes_per_key = (value_after(&info, "used_memory:")
-                - value_after(&info, "used_memory_startup:"))
-                / keys;
+            let used =
+                value_after(&info, "used_memory:") - value_after(&info, "used_memory_startup:");
+            // Redis's own buffers would outweigh a few keys.
+            figures.redis_bytes_per_key = (keys >= 10_000.0).then_some(used / keys);
             let fallbacks =
                 value_after(&self.get("{http}", "/metrics")?, "weir_store_fallbacks_total ");
             ensure!(fallbacks == 0.0, "some calls were answered without Redis");

@@ -6,6 +6,7 @@ mod charging;
 mod decision;
 mod lease;
 mod lines;
+mod lookahead;
 mod plan;
 mod regime;
 mod shared;
@@ -14,7 +15,7 @@ mod waiting;
 
 pub use charging::{RefusedCalls, Settings};
 pub use decision::{Decision, Standing, Status};
-pub(crate) use plan::Stage;
+pub(crate) use plan::{Matches, Stage};
 pub(crate) use shared::Unavailable;
 pub use state::BadState;
 
@@ -28,7 +29,7 @@ use parking_lot::Mutex;
 use self::{admin::Overrides, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked};
 use crate::call::{Call, Descriptor, Errand, InvalidCall};
 use crate::control::{ControllerStatus, InvalidReport, Load};
-use crate::policy::{Limit, Policy};
+use crate::policy::Policy;
 use crate::stats::Stats;
 use crate::store::{self, MemoryStore, MemoryUse, Op, Secret};
 use crate::text;
@@ -92,7 +93,7 @@ impl Engine {
     /// Judges and charges all the limits of a call as one step. It never waits: a hit that must
     /// wait its turn says so in [`Decision::hold`], and a full concurrency limit refuses.
     pub fn decide(&self, call: &Call) -> Result<Decision, InvalidCall> {
-        Ok(self.begin(call, Stage::Final)?.decided())
+        Ok(self.begin(call, None, Stage::Final)?.decided())
     }
 
     /// Frees a [`Decision::lease`], and says whether it was open. Any other text frees nothing.
@@ -191,7 +192,12 @@ impl Engine {
     }
 
     /// Checks a new call, runs its errands, and makes the first attempt.
-    pub(crate) fn begin(&self, call: &Call, stage: Stage) -> Result<Attempt, InvalidCall> {
+    pub(crate) fn begin(
+        &self,
+        call: &Call,
+        preview: Option<&Matches>,
+        stage: Stage,
+    ) -> Result<Attempt, InvalidCall> {
         call.check()?;
         for errand in call.descriptors.iter().filter_map(Descriptor::errand) {
             match errand {
@@ -205,50 +211,40 @@ impl Engine {
                 }
             }
         }
-        Ok(if self.sharing.is_some() { Attempt::Unsent } else { self.attempt(call, stage) })
+        Ok(match preview {
+            _ if self.sharing.is_some() => Attempt::Unsent,
+            Some(matches) => self.attempt_matched(call, matches, stage),
+            None => self.attempt(call, stage),
+        })
     }
 
     fn attempt(&self, call: &Call, stage: Stage) -> Attempt {
-        let regime = self.regime.load();
-        let requested = plan::requested_limits(call, &regime.policy);
-        let mut plan = Plan::default();
-        self.plan(&mut plan, call, &regime, &requested);
+        self.attempt_matched(call, &Matches::of(call, &self.regime.load(), &self.secret), stage)
+    }
+
+    fn attempt_matched(&self, call: &Call, matches: &Matches, stage: Stage) -> Attempt {
+        let requested = plan::requested_limits(call, matches);
+        let mut plan = Plan::new(matches);
+        plan.list_ops(call, &requested, &self.settings, &*self.clock);
         let tentative = plan.prepare_leases(call, stage, &self.lines, &self.lease_ids);
         self.memory.apply(&mut plan.ops);
-        self.conclude(&plan, call, &regime, tentative)
-            .unwrap_or_else(|| self.attempt(call, Stage::Final))
+        self.conclude(&plan, call, tentative)
+            .unwrap_or_else(|| self.attempt_matched(call, matches, Stage::Final))
     }
 
     /// Reads an applied plan. A tentative one that is refused has charged nothing, so if it is not to
     /// wait after all, there is no result yet: the call is owed a final attempt.
     #[inline]
-    fn conclude(
-        &self,
-        plan: &Plan,
-        call: &Call,
-        regime: &Regime,
-        tentative: bool,
-    ) -> Option<Attempt> {
+    fn conclude(&self, plan: &Plan, call: &Call, tentative: bool) -> Option<Attempt> {
         if tentative && store::refused(&plan.ops) {
             return plan.blocked().map(Attempt::Blocked);
         }
         plan.count_demand(call);
         let decision = Decision::of(plan, &self.settings, &self.secret);
         if let Some(stats) = &self.stats {
-            plan.record(call, &decision, &self.settings, stats, &regime.series);
+            plan.record(call, &decision, &self.settings, stats);
         }
         Some(Attempt::Decided(decision))
-    }
-
-    fn plan<'a>(
-        &self,
-        plan: &mut Plan<'a>,
-        call: &Call,
-        regime: &'a Regime,
-        requested: &'a [Limit],
-    ) {
-        plan.match_rules(call, &regime.policy, requested, &self.secret);
-        plan.list_ops(call, regime, &self.settings, &*self.clock);
     }
 }
 

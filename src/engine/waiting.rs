@@ -29,7 +29,7 @@ impl Engine {
     /// for the hit's turn in a leaky bucket. Dropping the future gives up its place. It needs a Tokio
     /// runtime.
     pub async fn admit(&self, call: &Call<'_>) -> Result<Decision, InvalidCall> {
-        Ok(self.finish(call, self.begin(call, Stage::Arriving)?).await)
+        Ok(self.finish(call, self.begin(call, None, Stage::Arriving)?).await)
     }
 
     /// Does the waiting that a first attempt calls for.

@@ -11,7 +11,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::wire::{BadRequest, Reply, Request};
 use super::{Config, NeededPolicy, lifecycle::Lifecycle, listen::Caller};
-use crate::engine::{Attempt, Stage};
+use crate::engine::{Attempt, Matches, Stage};
 use crate::policy::Mistakes;
 use crate::proto::rate_limit_service_server::SERVICE_NAME;
 use crate::proto::{ReleaseRequest, ReleaseResponse, ReportLoadRequest, ReportLoadResponse};
@@ -68,17 +68,21 @@ impl Service {
     pub fn decide(
         self: &Arc<Self>,
         request: Result<Request, BadRequest>,
+        preview: Option<&Matches>,
         caller: &Caller,
         terms: Terms,
     ) -> Result<Answer<Reply>, BadRequest> {
-        request.and_then(|request| self.try_decide(request, caller, terms)).inspect_err(|_| {
-            self.meters.invalid_requests.fetch_add(1, Relaxed);
-        })
+        request.and_then(|request| self.try_decide(request, preview, caller, terms)).inspect_err(
+            |_| {
+                self.meters.invalid_requests.fetch_add(1, Relaxed);
+            },
+        )
     }
 
     fn try_decide(
         self: &Arc<Self>,
         request: Request,
+        preview: Option<&Matches>,
         caller: &Caller,
         Terms { timeout, span }: Terms,
     ) -> Result<Answer<Reply>, BadRequest> {
@@ -86,14 +90,13 @@ impl Service {
         if !self.has_policy.load(Relaxed) {
             return Err(BadRequest::NoPolicy);
         }
-        let for_store = timeout.map(patience);
-        let patience =
-            (if caller.has_seat() { for_store } else { Some(Duration::ZERO) }, for_store);
+        let store_patience = timeout.map(patience);
+        let patience = if caller.has_seat() { store_patience } else { Some(Duration::ZERO) };
         let attempt = {
             let mut call = Call::new("");
             request.describe(&mut call)?;
-            (call.patience, call.store_patience) = patience;
-            match self.engine.begin(&call, Stage::Arriving)? {
+            (call.patience, call.store_patience) = (patience, store_patience);
+            match self.engine.begin(&call, preview, Stage::Arriving)? {
                 Attempt::Decided(decision) if decision.hold.is_zero() => {
                     return Ok(Answer::Now(self.reply(&request, &call, &decision, span)));
                 }
@@ -105,7 +108,7 @@ impl Service {
             let mut call = Call::new("");
             // It was described without fault a moment ago.
             let _ = request.describe(&mut call);
-            (call.patience, call.store_patience) = patience;
+            (call.patience, call.store_patience) = (patience, store_patience);
             let finished = service
                 .lifecycle
                 .refusing

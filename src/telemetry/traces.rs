@@ -12,6 +12,7 @@ use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider, SpanData, 
 use opentelemetry_sdk::{Resource, error::OTelSdkResult, propagation::TraceContextPropagator};
 use tokio::runtime::Handle;
 
+use crate::proto::SHOULD_RATE_LIMIT;
 use crate::text::{Escaped, clip};
 use crate::{Call, Decision};
 
@@ -77,8 +78,7 @@ impl Traces {
     }
 
     pub fn span(&self, headers: &HeaderMap) -> Option<Span> {
-        let builder =
-            SpanBuilder::from_name("envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit");
+        let builder = SpanBuilder::from_name(SHOULD_RATE_LIMIT.trim_start_matches('/'));
         let span = builder
             .with_kind(SpanKind::Server)
             .start_with_context(&self.tracer, &self.propagator.extract(&Headers(headers)));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
-use crate::engine::plan::{self, Plan, Purpose};
+use crate::engine::plan::{self, Matches, Plan, Purpose};
 use crate::engine::{Call, Engine};
 use crate::store::{self, Action};
 use crate::text::{self, Period};
@@ -72,9 +72,10 @@ impl Engine {
     async fn inspect(&self, call: &Call<'_>, action: Action) -> Result<Usage, Refusal> {
         call.check()?;
         let regime = self.regime.load_full();
-        let requested = plan::requested_limits(call, &regime.policy);
-        let mut plan = Plan::default();
-        self.plan(&mut plan, call, &regime, &requested);
+        let matches = Matches::of(call, &regime, &self.secret);
+        let requested = plan::requested_limits(call, &matches);
+        let mut plan = Plan::new(&matches);
+        plan.list_ops(call, &requested, &self.settings, &*self.clock);
         for (op, purpose) in plan.ops.iter_mut().zip(&plan.purposes) {
             (op.action, op.cost) = match (purpose, op.action) {
                 // A controller's total belongs to all keys.
@@ -84,12 +85,11 @@ impl Engine {
             };
         }
         self.apply_or_fail(&mut plan.ops).await?;
-
         if action == Action::Clear {
             plan.ops.iter().for_each(|op| self.lines.wake(op.key));
         }
 
-        let mut descriptors: Vec<_> = (call.descriptors.iter().zip(&plan.matches))
+        let mut descriptors: Vec<_> = (call.descriptors.iter().zip(plan.matches))
             .map(|(descriptor, matched)| DescriptorUsage {
                 descriptor: text::descriptor(
                     descriptor.entries.iter().map(|it| (it.key, it.value)),

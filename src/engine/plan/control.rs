@@ -4,7 +4,6 @@ use super::{Plan, Purpose};
 use crate::algorithm::pace;
 use crate::control::Controller;
 use crate::engine::Call;
-
 use crate::store::{self, Action, Op, Vote, WhenRefused};
 use crate::time::{Micros, SECOND};
 

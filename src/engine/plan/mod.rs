@@ -2,9 +2,12 @@
 
 mod control;
 mod leases;
+mod matches;
 mod stats;
 
 pub(crate) use leases::Stage;
+pub(super) use matches::Match;
+pub(crate) use matches::Matches;
 
 use std::cmp::Reverse;
 
@@ -12,18 +15,18 @@ use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use super::admin::resized;
-use super::{Call, Settings, charging, regime::Regime};
+use super::{Call, Descriptor, Settings, charging, regime::Regime};
 use crate::control::Controller;
-use crate::policy::{Domain, Limit, Policy, Rule};
-use crate::store::{Action, Identity, Key, Op, Outcome, Secret, Vote, WhenRefused};
+use crate::policy::{Domain, Limit};
+use crate::store::{Action, Op, Outcome, Vote, WhenRefused};
 use crate::time::{Clock, SECOND, micros};
 
 /// A call, matched against a policy.
-#[derive(Default)]
 pub(super) struct Plan<'a> {
+    pub regime: &'a Regime,
     pub domain: Option<&'a Domain>,
     /// One for each descriptor.
-    pub matches: SmallVec<[Match<'a>; 4]>,
+    pub matches: &'a [Match<'a>],
     pub ops: SmallVec<[Op<'a>; 4]>,
     /// One for each of `ops`.
     pub purposes: SmallVec<[Purpose<'a>; 4]>,
@@ -49,61 +52,26 @@ pub(super) enum Purpose<'a> {
     },
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Match<'a> {
-    pub rule: Option<&'a Rule>,
-    limits: &'a [Limit],
-    key: Key,
-}
-
 /// The limits that the call's descriptors bring, in their order.
-pub(super) fn requested_limits(call: &Call, policy: &Policy) -> Vec<Limit> {
+pub(super) fn requested_limits(call: &Call, matches: &Matches) -> Vec<Limit> {
+    let options = matches.regime.policy.options();
     let requested = call
         .descriptors
         .iter()
-        .filter_map(|descriptor| descriptor.limit.filter(|_| descriptor.errand().is_none()));
-    requested
-        .map(|it| Limit::requested(it.size.into(), it.unit, it.multiplier, policy.options()))
-        .collect()
-}
-
-impl Match<'_> {
-    pub fn shadowed(&self) -> bool {
-        self.rule.is_some_and(|rule| rule.shadow)
-    }
-
-    pub fn in_quota(&self, settings: &Settings) -> bool {
-        settings.quota_mode || self.rule.is_some_and(|rule| rule.quota)
-    }
+        .filter_map(Descriptor::own_limit)
+        .filter(|_| matches.domain.is_some());
+    requested.map(|it| Limit::requested(it.size.into(), it.unit, it.multiplier, options)).collect()
 }
 
 impl<'a> Plan<'a> {
-    pub fn match_rules(
-        &mut self,
-        call: &Call,
-        policy: &'a Policy,
-        requested: &'a [Limit],
-        secret: &Secret,
-    ) {
-        self.domain = policy.domain(call.domain);
-        let Some(domain) = self.domain else {
-            return self.matches.resize(call.descriptors.len(), Match::default());
-        };
-        let mut requested = requested.chunks(1);
-        for descriptor in &call.descriptors {
-            let mut identity = Identity::default();
-            identity.push(call.domain);
-            let (rule, limits) = if descriptor.errand().is_some() {
-                (None, &[][..])
-            } else if descriptor.limit.is_some() {
-                descriptor.entries.iter().for_each(|entry| entry.identify(&mut identity));
-                (None, requested.next().unwrap_or_default())
-            } else {
-                let rule = domain.rules.find(&descriptor.entries, &mut identity);
-                (rule, rule.map_or(&[][..], |rule| &rule.limits))
-            };
-            let key = if limits.is_empty() { Key::default() } else { identity.hash(secret) };
-            self.matches.push(Match { rule, limits, key });
+    /// A plan with no operations yet. They are listed in place, since it is large.
+    pub fn new(Matches { regime, domain, each }: &'a Matches<'_>) -> Self {
+        Self {
+            regime,
+            domain: *domain,
+            matches: each,
+            ops: SmallVec::new(),
+            purposes: SmallVec::new(),
         }
     }
 
@@ -111,21 +79,25 @@ impl<'a> Plan<'a> {
     pub fn list_ops(
         &mut self,
         call: &Call,
-        regime: &'a Regime,
+        requested: &'a [Limit],
         settings: &Settings,
         clock: &dyn Clock,
     ) {
-        let replaced = self.replaced_names();
+        let (regime, replaced) = (self.regime, self.replaced_names());
         let is_replaced = |limit: &Limit| {
             replaced
                 .as_ref()
                 .zip(limit.name.as_deref())
                 .is_some_and(|(names, name)| names.contains(name))
         };
-        let mut quota_is_shadowed = false;
+        let (mut requested, mut quota_is_shadowed) = (requested.chunks(1), false);
         for (index, descriptor) in (0..).zip(&call.descriptors) {
             let matched = self.matches[usize::from(index)];
-            for limit in matched.limits.iter().filter(|limit| !is_replaced(limit)) {
+            let limits = match matched.rule {
+                Some(rule) => &rule.limits,
+                None => descriptor.own_limit().and_then(|_| requested.next()).unwrap_or_default(),
+            };
+            for limit in limits.iter().filter(|limit| !is_replaced(limit)) {
                 let in_quota = matched.in_quota(settings) && !descriptor.refund;
                 quota_is_shadowed |= in_quota && matched.shadowed();
                 let key = matched.key.with(limit.tag);

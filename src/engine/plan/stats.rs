@@ -4,25 +4,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Plan, Purpose};
 use crate::engine::{Call, Decision, Settings};
-use crate::stats::{Count, SeriesIndex, Stats};
+use crate::stats::{Count, Stats};
 use crate::store::{Action, Op};
 
 impl Plan<'_> {
-    pub fn record(
-        &self,
-        call: &Call,
-        decision: &Decision,
-        settings: &Settings,
-        stats: &Stats,
-        index: &SeriesIndex,
-    ) {
+    pub fn record(&self, call: &Call, decision: &Decision, settings: &Settings, stats: &Stats) {
         for ((matched, descriptor), binding) in
             self.matches.iter().zip(&call.descriptors).zip(self.bindings())
         {
             if descriptor.errand().is_some() {
                 continue;
             }
-            stats.record(index, self.domain, matched.rule, descriptor, |series| {
+            stats.record(&self.regime.series, self.domain, matched.rule, descriptor, |series| {
                 let add = series.adder();
                 let Some((op, purpose)) = binding else { return add(Count::CallsOk, 1) };
                 let cost = descriptor.cost.unwrap_or(call.cost);

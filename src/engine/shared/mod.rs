@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::runtime::Handle;
 
-use super::plan::{self, Plan, Purpose, Stage};
+use super::plan::{self, Matches, Plan, Purpose, Stage};
 use super::{Attempt, Call, Decision, Engine, InvalidCall, lease};
 use crate::store::redis::{Deployment, RedisConfig, RedisStore};
 use crate::store::{OnStoreFailure, Op, Secret, SharedStore, random_bytes};
@@ -135,10 +135,11 @@ impl Engine {
     pub(super) async fn attempt_anywhere(&self, call: &Call<'_>, mut stage: Stage) -> Attempt {
         let Some(Sharing { store, .. }) = &self.sharing else { return self.attempt(call, stage) };
         let regime = self.regime.load_full();
-        let requested = plan::requested_limits(call, &regime.policy);
+        let matches = Matches::of(call, &regime, &self.secret);
+        let requested = plan::requested_limits(call, &matches);
         loop {
-            let mut plan = Plan::default();
-            self.plan(&mut plan, call, &regime, &requested);
+            let mut plan = Plan::new(&matches);
+            plan.list_ops(call, &requested, &self.settings, &*self.clock);
             let tentative = plan.prepare_leases(call, stage, &self.lines, &self.lease_ids);
             if let Err(failure) =
                 store.try_apply(&mut plan.ops, &self.memory, call.store_patience).await
@@ -152,7 +153,7 @@ impl Engine {
                     }
                 });
             }
-            match self.conclude(&plan, call, &regime, tentative) {
+            match self.conclude(&plan, call, tentative) {
                 Some(attempt) => return attempt,
                 None => stage = Stage::Final,
             }

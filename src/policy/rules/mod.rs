@@ -66,7 +66,7 @@ pub(crate) struct Rules {
     rules: Vec<Rule>,
     by_key: HashMap<Box<[u8]>, Candidates>,
     /// The rare rules whose key has a `*`, with their patterns for key and value.
-    wildcard_keys: Vec<(usize, Wildcard, Wildcard)>,
+    wildcard_keys: Patterns<2>,
 }
 
 /// The rules for one key, as places in `rules`, in order of precedence.
@@ -74,7 +74,7 @@ pub(crate) struct Rules {
 struct Candidates {
     exact: HashMap<Box<[u8]>, usize>,
     ranges: Option<Box<JointPrefixMap<IpNet, usize>>>,
-    wildcards: Patterns,
+    wildcards: Patterns<1>,
     any: Option<usize>,
 }
 
@@ -88,7 +88,7 @@ impl Rules {
                 Selector::Wildcard(pattern) => pattern.clone(),
                 Selector::Ranges(_) | Selector::Any => Wildcard::new("*"),
             };
-            self.wildcard_keys.push((place, Wildcard::new(&rule.path.key), value));
+            self.wildcard_keys.push(place, [Wildcard::new(&rule.path.key), value]);
         } else {
             let candidates = self.by_key.entry(rule.path.key.as_bytes().into()).or_default();
             match &rule.selector {
@@ -100,7 +100,7 @@ impl Rules {
                         candidates.ranges.get_or_insert_default().insert(*range, place);
                     }
                 }
-                Selector::Wildcard(pattern) => candidates.wildcards.push(place, pattern.clone()),
+                Selector::Wildcard(pattern) => candidates.wildcards.push(place, [pattern.clone()]),
                 Selector::Any => candidates.any = Some(place),
             }
         }
@@ -109,6 +109,7 @@ impl Rules {
 
     /// Readies these rules and all below them for matching, once all are added.
     pub(super) fn build_indexes(&self) {
+        self.wildcard_keys.build_index();
         self.by_key.values().for_each(|candidates| candidates.wildcards.build_index());
         self.rules
             .iter()
@@ -124,8 +125,8 @@ impl Rules {
             Selector::Exact(_) | Selector::Ranges(_) => return None,
         };
         // A pattern that matches another's text, stars and all, matches whatever that one does.
-        let earlier =
-            self.by_key.get(rule.path.key.as_bytes())?.wildcards.first(wanted.as_bytes())?.1;
+        let (_, [earlier]) =
+            self.by_key.get(rule.path.key.as_bytes())?.wildcards.first([wanted.as_bytes()])?;
         Some(earlier.as_str())
             .filter(|earlier| *earlier != wanted || matches!(rule.selector, Selector::Any))
     }
@@ -166,12 +167,10 @@ impl Rules {
             identify_address(entry, rule.path.shared.then_some(range), address, identity);
             return Some(rule);
         }
-        let by_value = candidates.and_then(|candidates| candidates.wildcards.first(entry.value));
-        let by_key = self
-            .wildcard_keys
-            .iter()
-            .find(|(_, key, value)| key.matches(entry.key) && value.matches(entry.value))
-            .map(|(place, _, value)| (*place, value));
+        let by_value = candidates.and_then(|candidates| candidates.wildcards.first([entry.value]));
+        let by_value = by_value.map(|(place, [value])| (place, value));
+        let by_key = self.wildcard_keys.first([entry.key, entry.value]);
+        let by_key = by_key.map(|(place, [_, value])| (place, value));
         let first_wildcard = by_value.into_iter().chain(by_key).min_by_key(|(place, _)| *place);
         let rule =
             &self.rules[first_wildcard.map(|(place, _)| place).or_else(|| candidates?.any)?];

@@ -11,10 +11,10 @@ use super::Wildcard;
 /// Fewer are quicker to try in turn.
 const INDEXED_FROM: usize = 8;
 
-/// Patterns with their rules' places, in order of precedence.
+/// Rules' places in order of precedence, each with a pattern for each of `N` texts.
 #[derive(Debug, Default)]
-pub(super) struct Patterns {
-    all: Vec<(usize, Wildcard)>,
+pub(super) struct Patterns<const N: usize> {
+    all: Vec<(usize, [Wildcard; N])>,
     index: OnceLock<Index>,
 }
 
@@ -28,9 +28,9 @@ struct Index {
     bare: Option<usize>,
 }
 
-impl Patterns {
-    pub fn push(&mut self, place: usize, pattern: Wildcard) {
-        self.all.push((place, pattern));
+impl<const N: usize> Patterns<N> {
+    pub fn push(&mut self, place: usize, patterns: [Wildcard; N]) {
+        self.all.push((place, patterns));
     }
 
     /// Call it after the last `push`.
@@ -42,15 +42,17 @@ impl Patterns {
         }
     }
 
-    pub fn first(&self, text: &[u8]) -> Option<(usize, &Wildcard)> {
-        let matches = |number: &usize| self.all[*number].1.matches(text);
+    pub fn first(&self, texts: [&[u8]; N]) -> Option<(usize, &[Wildcard; N])> {
+        let matches = |number: &usize| {
+            self.all[*number].1.iter().zip(texts).all(|(it, text)| it.matches(text))
+        };
         let number = match self.index.get() {
             None => (0..self.all.len()).find(matches),
             Some(Index { literals, filed, bare }) => {
                 // Most texts hold one literal, and so need no set.
                 let (mut first, mut others) = (None, HashSet::new());
-                let found = literals.find_overlapping_iter(text).map(|it| it.pattern().as_usize());
-                let new = found.filter(|&literal| match first {
+                let found = texts.into_iter().flat_map(|text| literals.find_overlapping_iter(text));
+                let new = found.map(|it| it.pattern().as_usize()).filter(|&literal| match first {
                     None => first.replace(literal).is_none(),
                     Some(first) => first != literal && others.insert(literal),
                 });
@@ -64,9 +66,14 @@ impl Patterns {
 }
 
 impl Index {
-    fn of(all: &[(usize, Wildcard)]) -> Option<Self> {
-        let parts =
-            |number: usize| all[number].1.as_str().split('*').filter(|part| !part.is_empty());
+    fn of<const N: usize>(all: &[(usize, [Wildcard; N])]) -> Option<Self> {
+        let parts = |number: usize| {
+            all[number]
+                .1
+                .iter()
+                .flat_map(|it| it.as_str().split('*'))
+                .filter(|part| !part.is_empty())
+        };
         let mut uses = HashMap::<_, usize>::new();
         (0..all.len()).flat_map(parts).for_each(|part| *uses.entry(part).or_default() += 1);
         let (mut filed, mut bare) = (HashMap::<_, Vec<_>>::new(), None);
@@ -96,10 +103,13 @@ mod tests {
         };
         for _ in 0..200 {
             let mut patterns = Patterns::default();
-            (0..20).for_each(|place| patterns.push(place, Wildcard::new(&text("abc*", 2..7))));
-            let texts: Vec<_> = (0..50).map(|_| text("abc", 0..8)).collect();
-            let firsts =
-                || -> Vec<_> { texts.iter().map(|it| patterns.first(it.as_bytes())).collect() };
+            (0..60).for_each(|place| {
+                patterns.push(place, [1..3, 2..7].map(|it| Wildcard::new(&text("abc*", it))))
+            });
+            let texts: Vec<_> = (0..50).map(|_| [text("abc", 0..3), text("abc", 0..8)]).collect();
+            let firsts = || -> Vec<_> {
+                texts.iter().map(|it| patterns.first(it.each_ref().map(String::as_bytes))).collect()
+            };
             let tried = firsts();
             patterns.build_index();
             assert!(patterns.index.get().is_some());

@@ -1,9 +1,11 @@
 //! gRPC. Decisions are answered in place, in batches, on the connection's own task; every other
 //! method is a tonic service.
 
+mod batch;
 mod bridge;
 mod routes;
 mod unary;
+mod unvectored;
 
 pub(super) use routes::Routes;
 
@@ -16,6 +18,7 @@ use bytes::Bytes;
 use h2::{RecvStream, server::SendResponse};
 use tokio::time::{sleep, timeout};
 
+use self::unvectored::Unvectored;
 use super::listen::{ARRIVAL_TIMEOUT, Connection};
 use super::service::Service;
 use crate::{telemetry, time::jitter};
@@ -36,7 +39,7 @@ async fn try_serve(
     Connection { mut io, caller }: Connection,
     routes: Arc<Routes>,
 ) -> anyhow::Result<()> {
-    let Service { config, lifecycle, meters, .. } = &*routes.service;
+    let Service { config, lifecycle, .. } = &*routes.service;
     let handshake = async {
         if let Some(tls) = &routes.tls {
             io = tls.accept(io).await?;
@@ -48,7 +51,7 @@ async fn try_serve(
             .initial_connection_window_size(WINDOW_BYTES)
             .initial_window_size(WINDOW_BYTES / 2)
             .max_header_list_size(16 << 10)
-            .handshake(io);
+            .handshake(Unvectored(io));
         anyhow::Ok(handshake.await?)
     };
     // Boxed, so that a connection does not carry the handshake's state for life.
@@ -61,7 +64,7 @@ async fn try_serve(
     let age = config.max_connection_age.map_or(Duration::MAX, |age| jitter(age, 0.1));
     let mut retire = pin!(lifecycle.closing.run_until_cancelled(sleep(age)));
     let mut abandon = None;
-    let mut batch: Vec<Stream> = Vec::new();
+    let mut streams: Vec<Stream> = Vec::new();
     loop {
         tokio::select! {
             biased;
@@ -71,7 +74,7 @@ async fn try_serve(
                 continue;
             }
             first = connection.accept() => match first {
-                Some(first) => batch.push(first?),
+                Some(first) => streams.push(first?),
                 None => return Ok(()),
             },
             () = async { tokio::time::sleep_until(abandon.unwrap_or_else(Instant::now).into()).await }, if abandon.is_some() => return Ok(()),
@@ -83,12 +86,8 @@ async fn try_serve(
             connection.poll_accept(&mut Context::from_waker(Waker::noop()))
         {
             let Some(stream) = next else { return Ok(()) };
-            batch.push(stream?);
+            streams.push(stream?);
         }
-        let mut decided = 0;
-        for stream in batch.drain(..) {
-            decided += u64::from(routes.dispatch(stream, &caller, started));
-        }
-        meters.grpc_latency.record(started.elapsed(), decided);
+        batch::serve(streams.drain(..), &routes, &caller, started);
     }
 }

@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use prost::Message;
@@ -9,10 +8,10 @@ use tonic_reflection::server::Builder as Reflection;
 
 use super::bridge::Bridge;
 use super::{Stream, unary};
-use crate::proto;
 use crate::server::listen::{Caller, Tls};
 use crate::server::service::{Answer, Service, Terms};
 use crate::server::wire::{BadRequest, Request};
+use crate::{engine::Matches, proto};
 
 /// The gRPC methods.
 pub(in crate::server) struct Routes {
@@ -46,13 +45,8 @@ impl Routes {
         Ok(Self { service, tls, bridges })
     }
 
-    /// Serves a stream that arrived at `started`. Returns whether it was a decision, made in place.
-    pub(super) fn dispatch(
-        self: &Arc<Self>,
-        mut stream: Stream,
-        caller: &Arc<Caller>,
-        started: Instant,
-    ) -> bool {
+    /// Hands a stream back if it is for one of the methods that are answered without tonic.
+    pub(super) fn route(&self, mut stream: Stream) -> Option<(Method, Stream)> {
         let path = stream.0.uri().path();
         let method = match path {
             proto::SHOULD_RATE_LIMIT => Method::ShouldRateLimit,
@@ -65,10 +59,21 @@ impl Routes {
                         unary::send(&mut stream.1, Err(Status::unimplemented("no such method")))
                     }
                 }
-                return false;
+                return None;
             }
         };
-        unary::serve(stream, self, caller, method, started) && method == Method::ShouldRateLimit
+        Some((method, stream))
+    }
+
+    pub(super) fn decide(
+        &self,
+        request: Result<Request, BadRequest>,
+        preview: Option<&Matches>,
+        caller: &Caller,
+        terms: Terms,
+    ) -> Result<Answer<Bytes>, Status> {
+        let answer = self.service.decide(request, preview, caller, terms)?;
+        Ok(answer.map(|reply| proto::frame(&reply.message)))
     }
 
     /// Turns a message into a framed reply.
@@ -81,9 +86,9 @@ impl Routes {
     ) -> Result<Answer<Bytes>, Status> {
         let service = &self.service;
         match method {
-            Method::ShouldRateLimit => Ok(service
-                .decide(Request::from_protobuf(message), caller, terms)?
-                .map(|reply| proto::frame(&reply.message))),
+            Method::ShouldRateLimit => {
+                self.decide(Request::from_protobuf(message), None, caller, terms)
+            }
             Method::Release => Ok(service
                 .release(decode(message)?, terms.timeout)?
                 .map(|reply| proto::frame(&reply))),

@@ -24,26 +24,37 @@ const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 /// About what a call takes before any of its message has come.
 const WAITING_CALL_BYTES: usize = 2 << 10;
 
-/// Answers in place if it can, and says whether it did. A message that is still arriving, or a reply
-/// that is not ready, gets a task.
-pub(super) fn serve(
-    (mut request, mut respond): Stream,
-    routes: &Arc<Routes>,
-    caller: &Arc<Caller>,
-    method: Method,
-    started: Instant,
-) -> bool {
-    let timeout =
-        request.headers().get(GRPC_TIMEOUT).and_then(|value| parse_timeout(value.as_bytes()));
-    let span = (method == Method::ShouldRateLimit)
-        .then(|| routes.service.span(request.headers()))
-        .flatten();
-    let mut reader = Reader::default();
-    let Poll::Ready(message) =
-        reader.poll(request.body_mut(), &mut Context::from_waker(Waker::noop()))
-    else {
-        let (shared, caller, mut body) = (routes.clone(), caller.clone(), request.into_body());
-        send_later(respond, routes, method, started, async move {
+/// What the calls of one batch have in common.
+pub(super) struct Exchange<'a> {
+    pub routes: &'a Arc<Routes>,
+    pub caller: &'a Arc<Caller>,
+    pub started: Instant,
+}
+
+/// A call whose message is all there.
+pub(super) struct Arrived {
+    pub message: Result<Bytes, Status>,
+    pub terms: Terms,
+    pub respond: SendResponse<Bytes>,
+}
+
+impl Exchange<'_> {
+    /// A call whose message is still arriving gets a task instead.
+    pub fn read(&self, (mut request, respond): Stream, method: Method) -> Option<Arrived> {
+        let headers = request.headers();
+        let timeout = headers.get(GRPC_TIMEOUT).and_then(|value| parse_timeout(value.as_bytes()));
+        let span = (method == Method::ShouldRateLimit)
+            .then(|| self.routes.service.span(headers))
+            .flatten();
+        let mut reader = Reader::default();
+        if let Poll::Ready(message) =
+            reader.poll(request.body_mut(), &mut Context::from_waker(Waker::noop()))
+        {
+            return Some(Arrived { message, terms: Terms { timeout, span }, respond });
+        }
+        let (routes, caller, started) = (self.routes.clone(), self.caller.clone(), self.started);
+        let mut body = request.into_body();
+        self.send_later(respond, method, async move {
             reader.arriving.grow(WAITING_CALL_BYTES).map_err(Status::resource_exhausted)?;
             let arrival =
                 tokio::time::timeout(ARRIVAL_TIMEOUT, poll_fn(|cx| reader.poll(&mut body, cx)))
@@ -52,39 +63,47 @@ pub(super) fn serve(
                 .map_err(|_| Status::deadline_exceeded("the request took too long to arrive"))??;
             drop(reader);
             let timeout = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
-            Ok(shared.call(method, message, &caller, Terms { timeout, span })?.wait().await)
+            Ok(routes.call(method, message, &caller, Terms { timeout, span })?.wait().await)
         });
-        return false;
-    };
-    match message.and_then(|message| routes.call(method, message, caller, Terms { timeout, span }))
-    {
-        Ok(Answer::Now(reply)) => send(&mut respond, Ok(reply)),
-        Err(status) => send(&mut respond, Err(status)),
-        Ok(Answer::Later(reply)) => {
-            send_later(respond, routes, method, started, async { Ok(reply.await) });
-            return false;
-        }
+        None
     }
-    true
-}
 
-/// A caller who leaves drops the work, and so gives up whatever it waits for.
-fn send_later(
-    mut respond: SendResponse<Bytes>,
-    routes: &Routes,
-    method: Method,
-    started: Instant,
-    work: impl Future<Output = Result<Bytes, Status>> + Send + 'static,
-) {
-    let timed = (method == Method::ShouldRateLimit).then(|| routes.service.clone());
-    tokio::spawn(async move {
-        tokio::select! {
-            biased;
-            _ = poll_fn(|cx| respond.poll_reset(cx)) => {}
-            reply = work => send(&mut respond, reply),
+    /// Answers in place if the reply is ready, and says whether it was.
+    pub fn answer(
+        &self,
+        mut respond: SendResponse<Bytes>,
+        method: Method,
+        answer: Result<Answer<Bytes>, Status>,
+    ) -> bool {
+        match answer {
+            Ok(Answer::Now(reply)) => send(&mut respond, Ok(reply)),
+            Err(status) => send(&mut respond, Err(status)),
+            Ok(Answer::Later(reply)) => {
+                self.send_later(respond, method, async { Ok(reply.await) });
+                return false;
+            }
         }
-        timed.inspect(|service| service.meters.grpc_latency.record(started.elapsed(), 1));
-    });
+        true
+    }
+
+    /// A caller who leaves drops the work, and so gives up whatever it waits for.
+    fn send_later(
+        &self,
+        mut respond: SendResponse<Bytes>,
+        method: Method,
+        work: impl Future<Output = Result<Bytes, Status>> + Send + 'static,
+    ) {
+        let timed = (method == Method::ShouldRateLimit).then(|| self.routes.service.clone());
+        let started = self.started;
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = poll_fn(|cx| respond.poll_reset(cx)) => {}
+                reply = work => send(&mut respond, reply),
+            }
+            timed.inspect(|service| service.meters.grpc_latency.record(started.elapsed(), 1));
+        });
+    }
 }
 
 /// Sending fails only when the caller has gone, and then there is nobody to tell.

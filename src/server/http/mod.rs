@@ -98,7 +98,7 @@ async fn decide(
 ) -> Result<HttpResponse, Failure> {
     let terms = Terms { timeout: None, span: service.span(request.headers()) };
     let (body, started) = (read_body(request).await?, Instant::now());
-    let reply = service.decide(Request::from_json(&body), caller, terms)?.wait().await;
+    let reply = service.decide(Request::from_json(&body), None, caller, terms)?.wait().await;
     let mut response = json(&reply.message);
     if let Some(seconds) = reply.retry_after {
         *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;

@@ -124,7 +124,6 @@ impl Request {
     /// Fills in an empty call. Returning one would copy it several times.
     pub fn describe<'a>(&'a self, call: &mut Call<'a>) -> Result<(), BadRequest> {
         call.domain = &self.domain;
-
         call.cost = self.hits_addend.max(1).into();
         call.descriptors.resize_with(self.descriptors.len(), Default::default);
         for (to, from) in call.descriptors.iter_mut().zip(&self.descriptors) {

@@ -32,8 +32,12 @@ impl Budget {
         used > self.limit || used > easy && shard_bytes > easy / SHARDS
     }
 
-    /// The most bytes for a table, or none while no table may grow.
-    pub fn per_table(&self) -> Option<usize> {
-        (self.used() <= self.limit).then_some(self.limit / SHARDS / 4 * 3)
+    /// The most keys in a table that now takes `table_bytes`. Its buckets are a power of two, and at
+    /// most 7/8 full.
+    pub fn keys_per_table(&self, bucket_bytes: usize, table_bytes: usize) -> usize {
+        let bytes =
+            if self.used() > self.limit { table_bytes } else { self.limit / SHARDS / 4 * 3 };
+        let buckets = (bytes / bucket_bytes).max(16);
+        (1 << buckets.ilog2()) / 8 * 7
     }
 }

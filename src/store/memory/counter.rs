@@ -63,7 +63,10 @@ impl Counter {
                     leases.used().saturating_add(ahead).saturating_add(cost) > shape.capacity
                 }
                 Action::Release { expires } => !leases.release(expires, shape.id),
-                Action::Clear => (*leases = Leases::default(), false).1,
+                Action::Clear => {
+                    *leases = Leases::default();
+                    false
+                }
                 // Envoy sends a negative hit after a refusal too, so it must free no lease.
                 Action::Refund => false,
             },

@@ -12,14 +12,12 @@ mod mirror;
 mod shard;
 mod slot;
 mod snapshot;
-mod table;
 
 pub(crate) use snapshot::SavedCounter;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
@@ -32,9 +30,20 @@ const SHARD_BITS: u32 = 10;
 pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
 
 pub(crate) struct MemoryStore {
-    shards: Box<[CachePadded<Mutex<Shard>>]>,
+    shards: Box<[Locked]>,
     budget: Budget,
     clock: Arc<dyn Clock>,
+}
+
+/// A shard with its lock, on one cache line.
+#[derive(Default)]
+#[repr(align(64))]
+struct Locked(Mutex<Shard>);
+
+impl Locked {
+    fn lock(&self) -> MutexGuard<'_, Shard> {
+        self.0.lock()
+    }
 }
 
 /// What the counters in memory amount to.
@@ -52,7 +61,7 @@ pub struct MemoryUse {
 impl MemoryStore {
     pub fn new(max_bytes: usize, clock: Arc<dyn Clock>) -> Self {
         Self {
-            shards: (0..SHARDS).map(|_| CachePadded::default()).collect(),
+            shards: (0..SHARDS).map(|_| Locked::default()).collect(),
             budget: Budget::new(max_bytes),
             clock,
         }
@@ -88,6 +97,7 @@ impl MemoryStore {
         let mut order = SmallVec::<[(Key, bool, usize); 4]>::new();
         for (index, op) in ops.iter().enumerate() {
             order.push((op.key, op.action == Action::Charge, index));
+            self.touch_lock(op.key);
         }
         order.sort_unstable();
         let mut shards = SmallVec::<[MutexGuard<Shard>; 4]>::new();
@@ -96,10 +106,7 @@ impl MemoryStore {
             run.chunk_by(|a, b| a.0 == b.0).for_each(|twins| groups.push((shards.len(), twins)));
             shards.push(self.shards[shard_of(run[0].0)].lock());
         }
-        // Looking all up at once lets their cache misses overlap.
-        for &(shard, twins) in &groups {
-            std::hint::black_box(shards[shard].contains(twins[0].0));
-        }
+        groups.iter().for_each(|&(shard, twins)| shards[shard].touch(twins[0].0));
         let now = self.clock.now();
 
         let mut counters = SmallVec::<[_; 4]>::new();
@@ -121,6 +128,27 @@ impl MemoryStore {
         }
     }
 
+    /// Brings counters into the processor's cache, all at once. It waits for no lock.
+    pub fn fetch(&self, keys: impl Iterator<Item = Key>) {
+        let mut wanted = SmallVec::<[Key; 64]>::new();
+        keys.for_each(|key| {
+            self.touch_lock(key);
+            wanted.push(key);
+        });
+        let mut held = SmallVec::<[_; 64]>::new();
+        for &key in &wanted {
+            if let Some(shard) = self.shards[shard_of(key)].0.try_lock() {
+                held.push((shard, key));
+            }
+        }
+        held.iter().for_each(|(shard, key)| shard.touch(*key));
+    }
+
+    /// Taking a lock waits for every earlier load, but plain loads overlap.
+    fn touch_lock(&self, key: Key) {
+        std::hint::black_box(self.shards[shard_of(key)].0.is_locked());
+    }
+
     /// Drops the idle counters of one shard.
     pub fn sweep(&self, shard: usize) {
         self.shards[shard % SHARDS].lock().sweep(self.clock.now(), &self.budget);
@@ -130,13 +158,13 @@ impl MemoryStore {
         self.clock.now()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.budget.used()
+    }
+
     pub fn usage(&self) -> MemoryUse {
-        let counters = self.shards.iter().map(|shard| shard.lock().entries().len()).sum();
-        MemoryUse {
-            counters,
-            bytes: self.budget.used(),
-            evictions: self.budget.evictions.load(Relaxed),
-        }
+        let counters = self.shards.iter().map(|shard| shard.lock().len()).sum();
+        MemoryUse { counters, bytes: self.bytes(), evictions: self.budget.evictions.load(Relaxed) }
     }
 }
 

@@ -57,7 +57,7 @@ impl MemoryStore {
             };
             SavedCounter { key: key.to_bytes(), worth: slot.worth().0, state }
         };
-        shard.entries().iter().filter(|(_, slot)| slot.expires() > saved_at).map(save).collect()
+        shard.iter().filter(|(_, slot)| slot.expires() > saved_at).map(save).collect()
     }
 
     /// Brings a counter back, unless its numbers are ones that no counter can have.

@@ -136,7 +136,10 @@ impl Driver {
                         scripts.push(jobs)
                     }
                     Err(error) if is_redirect(&error) => fail(jobs, Failure::Elsewhere),
-                    Err(error) => trouble = (fail(jobs, Failure::NotApplied), Err(error)).1,
+                    Err(error) => {
+                        fail(jobs, Failure::NotApplied);
+                        trouble = Err(error);
+                    }
                 }
             }
             trouble?;

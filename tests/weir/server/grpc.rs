@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
@@ -11,6 +11,7 @@ use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use tonic_reflection::pb::v1::{
     ServerReflectionRequest, server_reflection_response::MessageResponse,
 };
+use weir::proto::rate_limit_descriptor::RateLimitOverride;
 use weir::proto::rate_limit_response::{Code, rate_limit::Unit};
 
 use super::THREE;
@@ -106,6 +107,48 @@ async fn a_connection_holds_few_enough_replies_that_envoy_keeps_asking() {
     assert_eq!(answered.iter().filter(|code| **code == Code::Ok).count(), 1);
     assert!(tokio::time::timeout(Duration::from_millis(50), calls.next()).await.is_err());
     assert!(weir.admits("user=b").await);
+}
+
+/// With many counters, the calls of one read are matched before any is decided.
+#[tokio::test]
+async fn calls_that_arrive_together_each_get_their_own_answer() {
+    let weir = Weir::serve(&user_policy(THREE));
+    for thousand in 0..8 {
+        let users: Vec<_> = (0..1_000).map(|user| format!("user={thousand}-{user}")).collect();
+        assert!(weir.admits(&users.join(" ")).await);
+    }
+    assert!(weir.status().await["store"]["memory"]["bytes"].as_u64() > Some(512 << 10));
+
+    let client = weir.client().await;
+    let call = async |number: u32| {
+        let mut request = request(&format!("weir.release=x user=own-{number} org=a user=shared"));
+        let own = RateLimitOverride {
+            requests_per_unit: 100 + number,
+            unit: Unit::Day.into(),
+            ..<_>::default()
+        };
+        match number % 4 {
+            0 => request.domain.clear(),
+            1 => request.descriptors[1].limit = Some(own),
+            2 => request.descriptors[1].entries[0].value += &"long".repeat(500),
+            _ => request.descriptors.truncate(2),
+        }
+        let reply = client.clone().should_rate_limit(request).await.ok()?.into_inner();
+        Some((reply.overall_code(), reply.statuses[1].current_limit.as_ref()?.requests_per_unit))
+    };
+    assert_eq!(call(3).await, Some((Code::Ok, 3)));
+    weir.signal("STOP");
+    let resume = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        weir.signal("CONT");
+    };
+    let (answers, ()) = tokio::join!(join_all((4..104).map(call)), resume);
+    for (number, answer) in (4..).zip(&answers) {
+        let limit = [None, Some(100 + number), Some(3), Some(3)][number as usize % 4];
+        assert_eq!(answer.map(|(_, limit)| limit), limit, "{number}");
+    }
+    let admitted = answers.iter().flatten().filter(|(code, _)| *code == Code::Ok);
+    assert_eq!(admitted.count(), 25 + 3);
 }
 
 #[test]

@@ -11,7 +11,6 @@ use tokio::sync::mpsc;
 use tonic::{metadata::MetadataMap, transport::Endpoint};
 
 use super::{Parts, XdsConfig};
-
 use crate::policy::{Mistake, Mistakes};
 use crate::proto::xds::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient as Client;
 use crate::proto::xds::{DiscoveryRequest, DiscoveryResponse, RateLimitConfig, discovery_request};
