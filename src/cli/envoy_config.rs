@@ -8,7 +8,7 @@ use crate::tools::envoy_config::{Filters, Source, bootstrap, istio};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir envoy-config policy.yaml --map user=header:x-user --upstream 127.0.0.1:3000 > envoy.yaml
-  weir envoy-config policy.yaml --istio --weir weir.default.svc.cluster.local:8081 | kubectl apply -f -")]
+  weir envoy-config policy.yaml --map user=header:x-user --istio --weir weir.default.svc.cluster.local:8081 | kubectl apply -f -")]
 pub(super) struct EnvoyConfig {
     /// Where a key's value comes from: header:NAME, address, path, method, host or const:TEXT
     #[arg(long, value_name = "KEY=SOURCE", value_parser = mapping)]

@@ -8,7 +8,7 @@ use crate::{Call, Descriptor, Engine, Policy};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The exit code is 0 if a rule applies to every descriptor, 1 if not, and 2 on failure.
+    after_help = "The exit code is 0 if every descriptor has a limit or is unlimited, 1 if not, and 2 on failure.
 
 Example:
   weir explain policy.yaml shop route=api,user=ann remote_address=10.0.0.7"

@@ -72,7 +72,16 @@ impl ServerFlags {
         let call = async {
             Connection::open(&target).await?.call(&Connection::method(method)?, request).await
         };
-        in_time(&target.address, target.timeout, call)
+        in_time(&target.address, target.timeout, call).map_err(|error| {
+            if error.is::<h2::Error>() {
+                error.context(format!(
+                    "{} broke off the call; check that it serves gRPC, and the TLS flags",
+                    target.address
+                ))
+            } else {
+                error
+            }
+        })
     }
 }
 

@@ -107,28 +107,27 @@ impl Rules {
         self.rules.push(rule);
     }
 
-    /// Readies these rules and all below them for matching, once all are added.
+    /// Readies these rules for matching, once all are added.
     pub(super) fn build_indexes(&self) {
         self.wildcard_keys.build_index();
         self.by_key.values().for_each(|candidates| candidates.wildcards.build_index());
-        self.rules
-            .iter()
-            .filter_map(|rule| rule.children.as_ref())
-            .for_each(|it| it.build_indexes());
     }
 
-    /// The pattern of an earlier sibling that takes every value which `rule` would match.
-    pub(super) fn eclipse(&self, rule: &Rule) -> Option<&str> {
-        let wanted = match &rule.selector {
-            Selector::Wildcard(pattern) => pattern.as_str(),
-            Selector::Any => "*",
-            Selector::Exact(_) | Selector::Ranges(_) => return None,
-        };
-        // A pattern that matches another's text, stars and all, matches whatever that one does.
-        let (_, [earlier]) =
-            self.by_key.get(rule.path.key.as_bytes())?.wildcards.first([wanted.as_bytes()])?;
-        Some(earlier.as_str())
-            .filter(|earlier| *earlier != wanted || matches!(rule.selector, Selector::Any))
+    /// For each rule, the sibling that takes all that it would match, if there is one.
+    pub(super) fn eclipses(&self) -> impl Iterator<Item = (&Rule, Option<&Rule>)> {
+        self.rules.iter().enumerate().map(|(place, rule)| {
+            let key = &rule.path.key;
+            let value = match &rule.selector {
+                Selector::Wildcard(pattern) => pattern.as_str(),
+                Selector::Any => "*",
+                Selector::Exact(value) if key.contains('*') => value,
+                Selector::Exact(_) | Selector::Ranges(_) => return (rule, None),
+            };
+            // A pattern that matches another's text, stars and all, matches whatever that one does.
+            let entry = Entry { key: key.as_bytes(), value: value.as_bytes() };
+            let first = self.first_wildcard(self.by_key.get(entry.key), &entry);
+            (rule, first.filter(|(first, _)| *first != place).map(|(first, _)| &self.rules[first]))
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {
@@ -167,11 +166,7 @@ impl Rules {
             identify_address(entry, rule.path.shared.then_some(range), address, identity);
             return Some(rule);
         }
-        let by_value = candidates.and_then(|candidates| candidates.wildcards.first([entry.value]));
-        let by_value = by_value.map(|(place, [value])| (place, value));
-        let by_key = self.wildcard_keys.first([entry.key, entry.value]);
-        let by_key = by_key.map(|(place, [_, value])| (place, value));
-        let first_wildcard = by_value.into_iter().chain(by_key).min_by_key(|(place, _)| *place);
+        let first_wildcard = self.first_wildcard(candidates, entry);
         let rule =
             &self.rules[first_wildcard.map(|(place, _)| place).or_else(|| candidates?.any)?];
         match first_wildcard {
@@ -182,6 +177,19 @@ impl Rules {
             _ => entry.identify(identity),
         }
         Some(rule)
+    }
+
+    /// Its place, and its pattern for the value. `candidates` are those for the entry's key.
+    fn first_wildcard<'a>(
+        &'a self,
+        candidates: Option<&'a Candidates>,
+        entry: &Entry,
+    ) -> Option<(usize, &'a Wildcard)> {
+        let by_value = candidates.and_then(|candidates| candidates.wildcards.first([entry.value]));
+        let by_value = by_value.map(|(place, [value])| (place, value));
+        let by_key = self.wildcard_keys.first([entry.key, entry.value]);
+        let by_key = by_key.map(|(place, [_, value])| (place, value));
+        by_value.into_iter().chain(by_key).min_by_key(|(place, _)| *place)
     }
 }
 

@@ -50,6 +50,12 @@ pub(super) fn documents(
     };
     let mut domains = HashMap::new();
     documents.into_iter().for_each(|document| validator.document(&document, &mut domains));
+    let finish = |(number, (name, draft)): (usize, (Box<str>, Draft))| {
+        let (id, rules) =
+            (RulePath::new(&name, None, "", "", false, false).id, validator.finish(draft.siblings));
+        (name.as_bytes().into(), Domain { name, id, number, rules, ..Domain::default() })
+    };
+    let mut domains: HashMap<Box<[u8]>, _> = domains.into_iter().enumerate().map(finish).collect();
     let (rule_count, controllers) = (validator.rule_count, validator.controllers.finish(report));
 
     let (found, warnings) = report.finish();
@@ -57,15 +63,6 @@ pub(super) fn documents(
     if !mistakes.is_empty() {
         return Err(Mistakes(mistakes));
     }
-    let finish = |(number, (name, draft)): (usize, (Box<str>, Draft))| {
-        draft.siblings.rules.build_indexes();
-        let id = RulePath::new(&name, None, "", "", false, false).id;
-        (
-            name.as_bytes().into(),
-            Domain { name, id, number, rules: draft.siblings.rules, ..Domain::default() },
-        )
-    };
-    let mut domains: HashMap<Box<[u8]>, _> = domains.into_iter().enumerate().map(finish).collect();
     for (place, spec) in controllers.iter().enumerate() {
         let domain = domains.entry(spec.domain.as_bytes().into()).or_default();
         domain.controllers.insert(spec.name.as_bytes().into(), place);

@@ -15,7 +15,9 @@ use crate::text;
 /// One level of rules while it is being read.
 #[derive(Default)]
 pub(super) struct Siblings {
-    pub rules: Rules,
+    rules: Rules,
+    /// Where each of them stands.
+    spans: Vec<Span>,
     /// Where each key and value, or key and range, was first claimed.
     claimed: HashMap<(Box<str>, Claim), Span>,
 }
@@ -41,9 +43,6 @@ impl Validator<'_> {
                 let message = format!("descriptors are nested more than {MAX_ENTRIES} deep");
                 self.report.add(fields.span, message, "no request can reach this rule; remove it");
             } else if let Some(rule) = self.rule(&fields, above, depth) {
-                if self.options.warn {
-                    siblings.warn_if_unreachable(&rule, &fields, depth);
-                }
                 siblings.add(rule, &fields);
                 self.rule_count += 1;
             }
@@ -98,51 +97,41 @@ impl Validator<'_> {
             shadow,
             quota,
             metadata: metadata.filter(|metadata| !metadata.is_empty()).map(Arc::new),
-            children: (!children.claimed.is_empty()).then(|| children.rules.into()),
+            children: (!children.spans.is_empty()).then(|| self.finish(children).into()),
         })
+    }
+
+    /// Readies a level for matching, once all its rules are read.
+    pub(super) fn finish(&self, Siblings { rules, spans, .. }: Siblings) -> Rules {
+        rules.build_indexes();
+        if self.options.warn {
+            rules
+                .eclipses()
+                .zip(spans)
+                .for_each(|((rule, by), at)| self.warn_if_unreachable(rule, by, at));
+        }
+        rules
+    }
+
+    fn warn_if_unreachable(&self, rule: &Rule, eclipsed_by: Option<&Rule>, at: Span) {
+        let name = |rule: &Rule| label(&rule.path.key, &rule.path.value);
+        let never = |reason: &str, help| {
+            self.report.warn(at, format!("the rule {} can never match: {reason}", name(rule)), help)
+        };
+        if rule.path.parent.is_none() && matches!(&*rule.path.key, "weir.release" | "weir.report") {
+            never("Weir itself answers such descriptors", "remove it");
+        } else if let Some(other) = eclipsed_by {
+            let help = if matches!(rule.selector, Selector::Any) && !rule.path.key.contains('*') {
+                "a wildcard comes before a rule with no value; remove one of them"
+            } else {
+                "the first wildcard wins, so put this one before it"
+            };
+            never(&format!("{} takes all its values", name(other)), help);
+        }
     }
 }
 
 impl Siblings {
-    fn warn_if_unreachable(&self, rule: &Rule, fields: &Fields, depth: usize) {
-        let (key, value) = (&*rule.path.key, &*rule.path.value);
-        let never = |at, label, reason: &str, help| {
-            fields.report.warn(at, format!("the rule {label} can never match: {reason}"), help)
-        };
-        if depth == 1 && matches!(key, "weir.release" | "weir.report") {
-            never(
-                fields.span,
-                label(key, value),
-                "Weir itself answers such descriptors",
-                "remove it",
-            );
-        }
-        if let Some(earlier) = self.rules.eclipse(rule) {
-            let help = if value.is_empty() {
-                "remove one of them"
-            } else {
-                "the first wildcard wins, so put this one before it"
-            };
-            never(
-                fields.span,
-                label(key, value),
-                &format!("{} takes all its values", label(key, earlier)),
-                help,
-            );
-        }
-        // A wildcard comes before the rule with no value, wherever each stands in the file.
-        if let Some(&bare) =
-            self.claimed.get(&(key.into(), Claim::Value("".into()))).filter(|_| value == "*")
-        {
-            never(
-                bare,
-                label(key, ""),
-                &format!("{} takes all its values", label(key, value)),
-                "remove one of them",
-            );
-        }
-    }
-
     fn add(&mut self, rule: Rule, fields: &Fields) {
         let claims = match &rule.selector {
             Selector::Exact(value) => vec![Claim::Value(value.clone())],
@@ -169,6 +158,7 @@ impl Siblings {
             );
         }
         self.rules.add(rule);
+        self.spans.push(fields.span);
     }
 }
 

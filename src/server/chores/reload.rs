@@ -41,7 +41,7 @@ impl PolicyFiles {
         for emptied in
             sources.iter().filter(|it| it.text.is_empty() && self.filled.contains(&it.name))
         {
-            let help = "to drop its limits, delete the file or leave a comment in it";
+            let help = "to drop its limits, leave only its `domain` in it";
             mistakes.push(Mistake::general(
                 format!("{} has become empty", emptied.name),
                 Some(help.into()),

@@ -79,11 +79,31 @@ fn check_reads_config_maps_and_points_into_the_manifest() {
 
 #[test]
 fn check_warns_of_a_rule_that_can_never_match() {
-    let rules = "- {key: path, value: '/a*', rate_limit: {limit: 1, window: 1s}}
-- {key: path, value: '/a/b*', rate_limit: {limit: 2, window: 1s}}";
-    let done = weir(directory([("p.yaml", policy(rules).as_str())]), "check p.yaml");
-    assert_eq!(done.code, 0);
-    assert_contains(&done.stderr, &["warning", "never match", "p.yaml:4:"]);
+    for (first, second, line) in [
+        ("key: path, value: '/a*'", "key: path, value: '/a/b*'", Some(4)),
+        ("key: path, value: '/a/b*'", "key: path, value: '/a*'", None),
+        ("key: path", "key: path, value: '*'", Some(3)),
+        ("key: 'u*'", "key: 'u*', value: bob", Some(4)),
+        ("key: 'u*', value: bob", "key: 'u*'", None),
+        ("key: 'u*'", "key: user, value: bob", None),
+        ("key: 'u*'", "key: user, value: 'b*'", Some(4)),
+        ("key: user", "key: 'u*'", Some(3)),
+        ("key: user", "key: weir.report", Some(4)),
+        (
+            "key: user",
+            "key: a, descriptors: [{key: b}, {key: '*'}, {key: weir.report, value: c}]",
+            Some(4),
+        ),
+    ] {
+        let rules = format!("- {{{first}}}\n- {{{second}}}");
+        let done = weir(directory([("p.yaml", policy(&rules).as_str())]), "check p.yaml");
+        assert_eq!(
+            (done.code, done.stderr.matches("can never match").count()),
+            (0, line.iter().len()),
+            "{rules}"
+        );
+        line.inspect(|line| assert_contains(&done.stderr, &[&format!("p.yaml:{line}:")]));
+    }
 }
 
 #[test]
