@@ -1,7 +1,6 @@
 //! The engine: a call is matched, charged and decided.
 
 pub(crate) mod admin;
-
 mod charging;
 mod decision;
 mod lease;

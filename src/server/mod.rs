@@ -1,7 +1,9 @@
 //! The server: thin gRPC and HTTP adapters over the engine, and the chores that keep it running.
 
 mod admin;
+mod answer;
 mod chores;
+mod config;
 mod grpc;
 mod http;
 mod lifecycle;
@@ -11,11 +13,10 @@ mod wire;
 
 pub(crate) use admin::{Access, NewOverride};
 pub(crate) use chores::XdsConfig;
-
+pub(crate) use config::{Config, NeededPolicy, PolicySource};
 pub(crate) use wire::{HeaderNames, ReplyOptions};
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,62 +27,12 @@ use self::chores::{Feed, StateFile};
 use self::lifecycle::Signals;
 use self::listen::{Listener, Tls, Workers};
 use self::service::Service;
-use crate::net::{Address, tls::ServerTls};
 use crate::stats::Stats;
-use crate::store::redis::RedisConfig;
-use crate::telemetry::{TraceConfig, Traces, ratelimit::StatsdConfig};
-use crate::{Engine, Policy, Settings, SystemClock, policy};
+use crate::telemetry::Traces;
+use crate::{Engine, Policy, SystemClock};
 
 /// The largest request, on every interface.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
-
-/// Everything that a server is told.
-pub(crate) struct Config {
-    pub policy: PolicySource,
-    pub reading: policy::Options,
-    pub settings: Settings,
-    pub redis: Option<RedisConfig>,
-    pub replies: ReplyOptions,
-    pub grpc: Address,
-    pub tls: Option<ServerTls>,
-    pub http: Address,
-    pub admin: Address,
-    pub access: Access,
-    pub threads: NonZeroUsize,
-    /// None keeps connections for ever.
-    pub max_connection_age: Option<Duration>,
-    /// How long a connection that was asked to end may take over it.
-    pub connection_grace: Duration,
-    pub drain: Duration,
-    pub health_needs_policy: NeededPolicy,
-    pub health_needs_redis: bool,
-    /// The state file, and how often it is written.
-    pub state: Option<(PathBuf, Duration)>,
-    pub near_limit_ratio: f32,
-    /// Where envoyproxy/ratelimit's metrics are served, with their path.
-    pub ratelimit_metrics: Option<(Address, String)>,
-    pub statsd: Option<StatsdConfig>,
-    pub traces: Option<TraceConfig>,
-}
-
-/// What a server must have to be healthy.
-#[derive(Clone, Copy)]
-pub(crate) enum NeededPolicy {
-    None,
-    /// Until then calls fail, and Envoy admits their requests.
-    Loaded,
-    NotEmpty,
-}
-
-#[derive(Clone)]
-pub(crate) enum PolicySource {
-    /// Unless they are `required`, the server starts without them and waits.
-    Files {
-        paths: Vec<PathBuf>,
-        required: bool,
-    },
-    Xds(Box<XdsConfig>),
-}
 
 /// Serves until the process is told to stop. Everything is checked before any port opens.
 pub(crate) async fn run(config: Config) -> anyhow::Result<()> {

@@ -1,16 +1,14 @@
 //! What every interface shares, and does with a request.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::wire::{BadRequest, Reply, Request};
-use super::{Config, NeededPolicy, lifecycle::Lifecycle, listen::Caller};
+use super::{Config, NeededPolicy, answer::Answer, lifecycle::Lifecycle, listen::Caller};
 use crate::engine::{Attempt, Matches, Stage};
 use crate::policy::Mistakes;
 use crate::proto::rate_limit_service_server::SERVICE_NAME;
@@ -39,12 +37,6 @@ pub(super) struct Terms {
     /// When the caller gives up.
     pub timeout: Option<Duration>,
     pub span: Option<Span>,
-}
-
-/// Most answers are ready at once, and need no task.
-pub(super) enum Answer<T> {
-    Now(T),
-    Later(Pin<Box<dyn Future<Output = T> + Send>>),
 }
 
 impl Service {
@@ -220,29 +212,4 @@ impl Service {
 fn patience(timeout: Duration) -> Duration {
     timeout
         .saturating_sub((timeout / 4).clamp(Duration::from_millis(5), Duration::from_millis(100)))
-}
-
-impl<T: 'static> Answer<T> {
-    /// Runs `work` as far as it goes, so that calls join a line in the order of their arrival.
-    fn started(work: impl Future<Output = T> + Send + 'static) -> Self {
-        let mut work = Box::pin(work);
-        match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(value) => Self::Now(value),
-            Poll::Pending => Self::Later(work),
-        }
-    }
-
-    pub async fn wait(self) -> T {
-        match self {
-            Self::Now(value) => value,
-            Self::Later(future) => future.await,
-        }
-    }
-
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Answer<U> {
-        match self {
-            Self::Now(value) => Answer::Now(convert(value)),
-            Self::Later(future) => Answer::Later(Box::pin(async { convert(future.await) })),
-        }
-    }
 }

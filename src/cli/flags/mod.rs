@@ -9,8 +9,8 @@ mod telemetry;
 mod xds;
 
 pub(super) use client::{AdminFlags, CallArgs, ServerFlags};
-pub(super) use engine::{DecisionFlags, PolicyFlags, ReplyFlags};
-pub(super) use policy::DomainArgs;
+pub(super) use engine::{DecisionFlags, ReplyFlags};
+pub(super) use policy::{DomainArgs, PolicyFlags};
 pub(super) use server::{TlsFlags, TokenFlags};
 pub(super) use store::{StoreFlags, checked_prefix};
 pub(super) use telemetry::{LogFlags, MetricsFlags, TraceFlags};

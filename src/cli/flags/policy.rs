@@ -1,12 +1,41 @@
-//! How commands that need no server find their policy.
+//! How a policy is found and read.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::PolicyFlags;
-use crate::policy::{Options, Policy};
+use crate::cli::variables::{POLICY, Switch};
+use crate::policy::{DefaultAlgorithm, Options, Policy};
+
+#[derive(Args)]
+#[command(next_help_heading = POLICY)]
+pub(in crate::cli) struct PolicyFlags {
+    /// Join documents that name the same domain
+    #[arg(long, switch(), default_value = "false")]
+    merge_domain_config: bool,
+    /// The algorithm of the limits that name none
+    #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Algorithms")]
+    default_algorithm: Option<DefaultAlgorithm>,
+    /// Skip files and directories whose names start with a dot
+    #[arg(long, switch(), default_value = "false")]
+    runtime_ignoredotfiles: bool,
+    /// Make `unit: month` the UTC calendar month, not 30 days
+    #[arg(long, switch(), default_value = "false")]
+    use_calendar_month_rate_limit: bool,
+}
+
+impl PolicyFlags {
+    pub fn options(&self) -> Options {
+        Options {
+            merge_domains: self.merge_domain_config,
+            ignore_dotfiles: self.runtime_ignoredotfiles,
+            calendar_months: self.use_calendar_month_rate_limit,
+            default_algorithm: self.default_algorithm,
+            ..Default::default()
+        }
+    }
+}
 
 #[derive(Args)]
 pub(in crate::cli) struct DomainArgs {

@@ -6,14 +6,16 @@ use std::time::Instant;
 use bytes::Bytes;
 use h2::server::SendResponse;
 
+use super::Stream;
 use super::routes::{Method, Routes};
 use super::unary::{Arrived, Exchange};
+use crate::call::Call;
 use crate::server::wire::{BadRequest, Request};
 use crate::server::{listen::Caller, service::Terms};
 
 /// More would push each other's counters out of the processor's cache.
 const MOST_TOGETHER: usize = 32;
-/// A longer request is decided by itself, which bounds the memory of those that are held decoded.
+/// A longer request is decided at once, which bounds the memory of those that are held decoded.
 const LONGEST_TOGETHER: usize = 1 << 10;
 
 struct Question {
@@ -23,7 +25,7 @@ struct Question {
 }
 
 pub(super) fn serve(
-    streams: impl ExactSizeIterator<Item = super::Stream>,
+    streams: impl ExactSizeIterator<Item = Stream>,
     routes: &Arc<Routes>,
     caller: &Arc<Caller>,
     started: Instant,
@@ -64,7 +66,7 @@ fn decide(questions: &mut Vec<Question>, exchange: &Exchange) -> u64 {
     let mut previews = Vec::new();
     if let Some(lookahead) = &lookahead {
         previews.extend(questions.iter().map(|question| {
-            let mut call = crate::Call::new("");
+            let mut call = Call::new("");
             question.request.as_ref().ok()?.describe(&mut call).ok()?;
             Some(lookahead.preview(&call))
         }));

@@ -3,6 +3,7 @@
 
 mod batch;
 mod bridge;
+mod reader;
 mod routes;
 mod unary;
 mod unvectored;

@@ -8,8 +8,9 @@ use tonic_reflection::server::Builder as Reflection;
 
 use super::bridge::Bridge;
 use super::{Stream, unary};
+use crate::server::answer::Answer;
 use crate::server::listen::{Caller, Tls};
-use crate::server::service::{Answer, Service, Terms};
+use crate::server::service::{Service, Terms};
 use crate::server::wire::{BadRequest, Request};
 use crate::{engine::Matches, proto};
 

@@ -101,10 +101,10 @@ impl Shard {
         self.retain(budget, |_, slot| slot.expires() > now);
         let surplus = self.table.len().saturating_sub(most - most.div_ceil(8));
         self.evict(surplus, now, budget);
-        self.rebuild(
-            (self.table.len() + self.table.len() / 7 + 1).max(LEAST_KEYS).min(most),
-            budget,
-        );
+        let wanted = (self.table.len() + self.table.len() / 7 + 1).max(LEAST_KEYS).min(most);
+        if !(wanted..2 * wanted).contains(&self.table.capacity()) {
+            self.rebuild(wanted, budget);
+        }
     }
 
     /// Shrinks what the slots hold by an eighth. Long ledgers lose precision before any key is lost.
