@@ -1,8 +1,9 @@
-//! State that each thread has a copy of, so that threads do not fight over it.
+//! Keeps threads out of each other's way.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
@@ -29,6 +30,22 @@ pub(crate) fn set_number(number: usize) {
     NUMBER.set(number);
 }
 
+/// Long work calls this at each small step. On a core that it shares with a worker, calls then wait
+/// for a millisecond, and not for its whole time slice.
+pub(crate) fn give_way() {
+    thread_local! {
+        static STEPS: Cell<u8> = const { Cell::new(0) };
+        static RESUMED: Cell<Instant> = Cell::new(Instant::now());
+    }
+    // A step may take less time than reading the clock.
+    STEPS.set((STEPS.get() + 1) % 8);
+    if STEPS.get() == 0 && RESUMED.get().elapsed() > Duration::from_millis(1) {
+        std::thread::yield_now();
+        RESUMED.set(Instant::now());
+    }
+}
+
+/// State that each thread has a copy of.
 pub(crate) struct PerThread<T>(Box<[CachePadded<T>]>);
 
 impl<T: Default> Default for PerThread<T> {

@@ -6,6 +6,7 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle};
 use hashbrown::{HashMap, HashSet};
 
 use super::{Node, Quoted, Report, Span, Value};
+use crate::threads::give_way;
 
 /// Enough for descriptors of 64 entries, at two levels each, with their metadata.
 const MAX_DEPTH: usize = 200;
@@ -37,6 +38,7 @@ pub(super) fn parse_placed(text: &str, report: &Report, place: impl Fn(Span) -> 
         })
     };
     for event in Parser::new_from_str(text) {
+        give_way();
         let built = match event {
             Ok((event, at)) => builder.take(event, span(&at.start, &at.end)),
             Err(error) => report.fail(

@@ -10,7 +10,7 @@ use super::{Validator, fields::Fields, keys, metadata};
 use crate::MAX_ENTRIES;
 use crate::policy::document::{Node, Quoted, Span, Value};
 use crate::policy::rules::{Rule, RulePath, Rules, Selector, Wildcard};
-use crate::text;
+use crate::{text, threads::give_way};
 
 /// One level of rules while it is being read.
 #[derive(Default)]
@@ -38,6 +38,7 @@ impl Validator<'_> {
         depth: usize,
     ) {
         for item in parent.list("descriptors") {
+            give_way();
             let Some(fields) = Fields::of(item, &keys::RULE, self.report) else { continue };
             if depth > MAX_ENTRIES {
                 let message = format!("descriptors are nested more than {MAX_ENTRIES} deep");
