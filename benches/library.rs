@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::hint::black_box;
-use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -16,15 +15,17 @@ const RUN: Duration = Duration::from_millis(500);
 const ROUNDS: usize = 5;
 
 fn main() -> Result<()> {
+    // A full bucket is forgotten, so a fast refill would leave next to no keys to hold.
     let policy = "domain: bench
-descriptors: [{key: user, rate_limit: {algorithm: token_bucket, limit: 1000000, window: 1h}}]";
+descriptors:
+- {key: user, rate_limit: {algorithm: token_bucket, limit: 60, window: 1h, burst: 1000000}}";
     let engine = Engine::new(Policy::parse(policy)?);
     let ours = |user: &String| {
         let call = Call::new("bench").descriptor(Descriptor::new("user", user));
         engine.decide(&call).is_ok_and(|decision| decision.admitted)
     };
-    let limiter =
-        governor::RateLimiter::keyed(governor::Quota::per_hour(NonZeroU32::try_from(1_000_000)?));
+    let quota = governor::Quota::per_hour(60.try_into()?).allow_burst(1_000_000.try_into()?);
+    let limiter = governor::RateLimiter::keyed(quota);
     let governor = |user: &String| limiter.check_key(user).is_ok();
 
     let peer = limitador::RateLimiter::new(10 * KEYS as u64);

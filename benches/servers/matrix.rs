@@ -7,6 +7,8 @@ use anyhow::Result;
 use crate::server::{Running, Server};
 
 pub const ROOMY: &str = "limit: 1000000000, window: 1h";
+/// A full bucket is forgotten, so a roomy rate would leave next to no keys to hold.
+const SLOW_REFILL: &str = "limit: 600, window: 1h, burst: 10000000";
 pub const USUAL: &str = "route=r0,user=u{key}";
 const ALGORITHMS: [&str; 5] =
     ["fixed_window", "sliding_log", "sliding_counter", "sliding_window", "token_bucket"];
@@ -53,7 +55,10 @@ pub fn tables(limitador: Option<&Path>) -> Vec<Table> {
         peers(&load).chain([row("Weir", weir(ROOMY), &load).aim(targets)]).collect()
     };
     let over_limitador = |ratio| limitador.map(|_| Target::Rate(ratio));
-    let by = |algorithm| weir(&format!("algorithm: {algorithm}, {ROOMY}"));
+    let by = |algorithm| {
+        let limit = if algorithm == "token_bucket" { SLOW_REFILL } else { ROOMY };
+        weir(&format!("algorithm: {algorithm}, {limit}"))
+    };
     let on_redis = |keys| {
         let load = format!("{USUAL} --keys {keys}");
         let theirs = limitador

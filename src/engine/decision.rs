@@ -70,6 +70,7 @@ impl Decision {
         &self.statuses
     }
 
+    #[inline(always)]
     pub(super) fn of(plan: &Plan, settings: &Settings, secret: &Secret) -> Self {
         let mut decision = Self { admitted: !store::refused(&plan.ops), ..Self::default() };
         for (matched, binding) in plan.matches.iter().zip(plan.bindings()) {

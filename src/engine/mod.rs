@@ -1,4 +1,6 @@
 //! The engine: a call is matched, charged and decided.
+//!
+//! Steps that hand on large values are `inline(always)`: copying those took 6% of a decision.
 
 pub(crate) mod admin;
 mod charging;
@@ -191,6 +193,7 @@ impl Engine {
     }
 
     /// Checks a new call, runs its errands, and makes the first attempt.
+    #[inline(always)]
     pub(crate) fn begin(
         &self,
         call: &Call,

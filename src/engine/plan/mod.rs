@@ -76,6 +76,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Lists one operation for each limit that matched and was not replaced.
+    #[inline(always)]
     pub fn list_ops(
         &mut self,
         call: &Call,

@@ -43,7 +43,7 @@ impl Shard {
     }
 
     /// Takes a counter out, until [`put`](Self::put) brings it back.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, key: Key, shape: &Shape, now: Micros) -> (Counter, Held) {
         let mut absent = Slot::Empty;
         let slot = self.find(key).unwrap_or(&mut absent);

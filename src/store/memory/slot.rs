@@ -31,7 +31,7 @@ pub(super) struct Time([u8; 7]);
 
 impl Slot {
     /// Takes the counter out, as it stands `now`.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, shape: &Shape, now: Micros) -> Counter {
         let worth = self.worth();
         let state = match (std::mem::take(self), shape) {
