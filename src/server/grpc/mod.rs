@@ -26,6 +26,9 @@ use crate::{telemetry, time::jitter};
 
 /// Above the 1,024 calls that Envoy has pending at most.
 const MAX_STREAMS: u32 = 2_048;
+/// Envoy takes up to 8 MiB of a client's headers, and its tracers and `initial_metadata` can each
+/// copy them into a call.
+const MAX_HEAD_BYTES: u32 = 32 << 20;
 const WINDOW_BYTES: u32 = 2 << 20;
 
 type Stream = (http::Request<RecvStream>, SendResponse<Bytes>);
@@ -51,7 +54,7 @@ async fn try_serve(
             .max_pending_accept_reset_streams(8 * MAX_STREAMS as usize)
             .initial_connection_window_size(WINDOW_BYTES)
             .initial_window_size(WINDOW_BYTES / 2)
-            .max_header_list_size(16 << 10)
+            .max_header_list_size(MAX_HEAD_BYTES)
             .handshake(Unvectored(io));
         anyhow::Ok(handshake.await?)
     };

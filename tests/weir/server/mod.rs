@@ -3,6 +3,7 @@
 mod bad_requests;
 mod cases;
 mod feedback;
+mod forwarded;
 mod grpc;
 mod json;
 mod startup;
