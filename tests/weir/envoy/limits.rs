@@ -4,34 +4,38 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use crate::support::{directory, envoy::Envoy, eventually, free_port, in_repo, weir::Weir};
+use crate::support::envoy::{Envoy, on_each_envoy};
+use crate::support::{directory, eventually, free_port, in_repo, weir::Weir};
 
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn answers_200_then_429_with_the_right_headers() {
-    let (envoy, _weir) = Envoy::example("quickstart").await;
-    let started = Instant::now();
-    let near = |header: Option<&str>, seconds: u64| {
-        (seconds.saturating_sub(started.elapsed().as_secs())..=seconds)
-            .contains(&header.unwrap().parse().unwrap())
-    };
-    for (remaining, reset) in [("2", 20), ("1", 40), ("0", 60)] {
-        let response = envoy.get("/", &[("x-user", b"ann")]).await;
-        assert_eq!((response.status, response.body.as_str()), (200, "hello\n"));
-        assert_eq!(response.header("x-ratelimit-limit"), Some("3, 3;w=60"));
-        assert_eq!(response.header("x-ratelimit-remaining"), Some(remaining));
-        assert!(near(response.header("x-ratelimit-reset"), reset), "{response:?}");
-        assert_eq!(response.header("retry-after"), None);
-    }
-    let refused = envoy.get("/", &[("x-user", b"ann")]).await;
-    assert_eq!((refused.status, refused.header("x-ratelimit-remaining")), (429, Some("0")));
-    assert!(near(refused.header("retry-after"), 20), "{refused:?}");
-    assert_eq!(refused.header("x-ratelimit-reset"), refused.header("retry-after"));
-    assert_eq!(
-        envoy.get("/", &[("x-user", b"bob")]).await.header("x-ratelimit-remaining"),
-        Some("2")
-    );
-    assert_eq!(envoy.get("/", &[]).await.header("x-ratelimit-remaining"), Some("2"));
+    on_each_envoy(async |_| {
+        let (envoy, _weir) = Envoy::example("quickstart").await;
+        let started = Instant::now();
+        let near = |header: Option<&str>, seconds: u64| {
+            (seconds.saturating_sub(started.elapsed().as_secs())..=seconds)
+                .contains(&header.unwrap().parse().unwrap())
+        };
+        for (remaining, reset) in [("2", 20), ("1", 40), ("0", 60)] {
+            let response = envoy.get("/", &[("x-user", b"ann")]).await;
+            assert_eq!((response.status, response.body.as_str()), (200, "hello\n"));
+            assert_eq!(response.header("x-ratelimit-limit"), Some("3, 3;w=60"));
+            assert_eq!(response.header("x-ratelimit-remaining"), Some(remaining));
+            assert!(near(response.header("x-ratelimit-reset"), reset), "{response:?}");
+            assert_eq!(response.header("retry-after"), None);
+        }
+        let refused = envoy.get("/", &[("x-user", b"ann")]).await;
+        assert_eq!((refused.status, refused.header("x-ratelimit-remaining")), (429, Some("0")));
+        assert!(near(refused.header("retry-after"), 20), "{refused:?}");
+        assert_eq!(refused.header("x-ratelimit-reset"), refused.header("retry-after"));
+        assert_eq!(
+            envoy.get("/", &[("x-user", b"bob")]).await.header("x-ratelimit-remaining"),
+            Some("2")
+        );
+        assert_eq!(envoy.get("/", &[]).await.header("x-ratelimit-remaining"), Some("2"));
+    })
+    .await;
 }
 
 #[tokio::test]

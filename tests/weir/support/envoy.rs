@@ -7,6 +7,19 @@ use super::http::{self, Response};
 use super::weir::Weir;
 use super::{Process, directory, eventually, free_port, in_repo};
 
+tokio::task_local! {
+    static PROGRAM: &'static str;
+}
+
+/// Runs `test` for Envoy 1.36, 1.39 and 1.40 in turn, and gives it 36, 39 or 40. Each [`Envoy`] that it
+/// starts is of that version. Elsewhere they are of the newest.
+pub async fn on_each_envoy(test: impl AsyncFn(u32)) {
+    for (minor, program) in [(36, "envoy-1.36"), (39, "envoy-1.39"), (40, "envoy")] {
+        println!("on Envoy 1.{minor}");
+        PROGRAM.scope(program, test(minor)).await;
+    }
+}
+
 /// Real Envoy on one of the configurations under `examples/`, moved to free ports.
 pub struct Envoy {
     pub address: String,
@@ -47,7 +60,7 @@ impl Envoy {
     /// Starts it on a configuration that listens on `port`.
     pub async fn run(config: &str, port: u16) -> Self {
         let files = directory([("envoy.yaml", config)]);
-        let process = Command::new("envoy")
+        let process = Command::new(PROGRAM.try_get().unwrap_or("envoy"))
             .args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "critical", "-c"])
             .arg(files.path().join("envoy.yaml"))
             .spawn()
