@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use crate::store::Identity;
 use crate::time::Unit;
 
 /// The most descriptors in a call.
@@ -200,12 +199,5 @@ impl<'a> Descriptor<'a> {
     pub fn limit(mut self, limit: RequestedLimit) -> Self {
         self.limit = Some(limit);
         self
-    }
-}
-
-impl Entry<'_> {
-    pub(crate) fn identify(&self, identity: &mut Identity) {
-        identity.push(self.key);
-        identity.push(self.value);
     }
 }

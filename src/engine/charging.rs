@@ -1,7 +1,7 @@
 //! What a refused call is charged.
 
 use super::Descriptor;
-use crate::policy::{Charge, Limit};
+use crate::policy::{Charge, Limit, Match};
 use crate::store::{OnStoreFailure, Shape, WhenRefused};
 
 /// What applies to every rule.
@@ -29,6 +29,12 @@ impl Default for Settings {
             max_memory: 256 << 20,
             on_store_failure: OnStoreFailure::Local,
         }
+    }
+}
+
+impl Settings {
+    pub(super) fn in_quota(&self, matched: &Match) -> bool {
+        self.quota_mode || matched.rule.is_some_and(|rule| rule.quota)
     }
 }
 

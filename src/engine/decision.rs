@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::plan::{Match, Plan, Purpose};
+use super::plan::{Plan, Purpose};
 use super::{Call, Settings, lease};
 use crate::algorithm::Wait;
-use crate::policy::Metadata;
+use crate::policy::{Match, Metadata};
 use crate::store::{self, Action, Op, Secret, Vote};
 use crate::time::{Micros, Unit};
 
@@ -175,7 +175,7 @@ impl Standing {
             } else {
                 outcome.reset_in
             }),
-            quota: matched.in_quota(settings),
+            quota: settings.in_quota(matched),
             metadata: matched.rule.and_then(|rule| rule.metadata.clone()),
         }
     }

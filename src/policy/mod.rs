@@ -4,6 +4,7 @@
 //! what it builds is a tree of rules that is ready for matching.
 
 mod document;
+mod domain;
 mod limit;
 mod mistake;
 mod rules;
@@ -11,10 +12,11 @@ mod source;
 mod validate;
 pub(crate) mod xds;
 
+pub(crate) use domain::{Domain, Match};
 pub(crate) use limit::{Charge, Limit};
 pub use mistake::{Mistake, Mistakes};
 pub use rules::Metadata;
-pub(crate) use rules::{Rule, RulePath, Rules, Selector};
+pub(crate) use rules::{Counted, Rule, RulePath, Rules, Selector};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
 pub(crate) use validate::keys::SCHEMA;
@@ -24,7 +26,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use crate::{control::Spec, store::Key};
+use crate::control::Spec;
 
 /// How policies are found and read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,18 +67,6 @@ pub struct Policy {
     rule_count: usize,
     warnings: Vec<Mistake>,
     options: Options,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Domain {
-    pub name: Box<str>,
-    /// The same for the same name in any policy.
-    pub id: Key,
-    /// Its place among the policy's domains.
-    pub number: usize,
-    pub rules: Rules,
-    /// Places among the policy's controllers, by name.
-    pub controllers: HashMap<Box<[u8]>, usize>,
 }
 
 impl Policy {

@@ -6,7 +6,6 @@ use super::{DescriptorUsage, Refusal, Usage};
 use crate::call::{Call, Descriptor, Entry};
 use crate::engine::Engine;
 use crate::policy::{Policy, Rule, Rules};
-use crate::store::Identity;
 use crate::text::Escaped;
 
 /// How many siblings are compared with an entry that matched none.
@@ -84,7 +83,7 @@ fn diagnose(policy: &Policy, domain: &[u8], descriptor: &Descriptor) -> (String,
                 reached.map(|rule| rule.path.to_string()),
             );
         };
-        reached = rules.step(entry, &mut Identity::default());
+        reached = rules.step(entry);
         let Some(rule) = reached else { return stopped(rules, entry, &shown) };
         level = rule.children.as_deref();
     }
@@ -102,9 +101,7 @@ fn diagnose(policy: &Policy, domain: &[u8], descriptor: &Descriptor) -> (String,
 
 fn stopped<'a>(rules: &'a Rules, entry: &Entry, shown: &str) -> (String, Option<String>) {
     let siblings = || rules.iter().take(MAX_CANDIDATES);
-    let one_down = |rule: &'a Rule| {
-        Some((rule, rule.children.as_ref()?.step(entry, &mut Identity::default())?))
-    };
+    let one_down = |rule: &'a Rule| Some((rule, rule.children.as_ref()?.step(entry)?));
     if let Some((parent, rule)) = siblings().find_map(one_down) {
         return (
             format!("{shown} needs an entry `{}` before it, which is missing", parent.path.key),

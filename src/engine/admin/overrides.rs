@@ -13,7 +13,7 @@ use crate::algorithm::MAX_LIMIT;
 use crate::call::Entry;
 use crate::engine::{Engine, regime::Regime};
 use crate::policy::Policy;
-use crate::store::{Identity, Key};
+use crate::store::Key;
 use crate::time::{Clock, Micros};
 
 const MAX_OVERRIDES: usize = 100_000;
@@ -205,11 +205,8 @@ impl Engine {
             .iter()
             .map(|it| Entry { key: it.key.as_bytes(), value: it.value.as_bytes() })
             .collect();
-        let mut identity = Identity::default();
-        identity.push(target.domain.as_bytes());
-        let rule = policy
-            .domain(target.domain.as_bytes())
-            .and_then(|domain| domain.rules.find(&entries, &mut identity));
+        let domain = policy.domain(target.domain.as_bytes()).ok_or(BadOverride::NoLimit)?;
+        let crate::policy::Match { rule, key, .. } = domain.find(&entries, &self.secret);
         let limit = match (rule.map_or(&[][..], |rule| &rule.limits), target.name.as_deref()) {
             ([], _) => return Err(BadOverride::NoLimit),
             ([only], None) => only,
@@ -225,6 +222,6 @@ impl Engine {
                 })?
             }
         };
-        Ok(identity.hash(&self.secret).with(limit.tag))
+        Ok(key.with(limit.tag))
     }
 }

@@ -97,7 +97,7 @@ impl Engine {
                 rule: matched.rule.map(|rule| rule.path.to_string()),
                 unlimited: matched.rule.is_some_and(|rule| rule.unlimited),
                 shadow_mode: self.settings.shadow_mode || matched.shadowed(),
-                quota_mode: matched.in_quota(&self.settings),
+                quota_mode: self.settings.in_quota(matched),
                 limits: Vec::new(),
             })
             .collect();

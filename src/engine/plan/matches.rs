@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use crate::call::Call;
-use crate::engine::{Settings, regime::Regime};
-use crate::policy::{Domain, Rule};
-use crate::store::{Identity, Key, Secret};
+use crate::engine::regime::Regime;
+use crate::policy::{Domain, Match};
+use crate::store::{Key, Secret};
 
 pub(crate) struct Matches<'a> {
     pub(in crate::engine) regime: &'a Regime,
@@ -14,35 +14,18 @@ pub(crate) struct Matches<'a> {
     pub(in crate::engine) each: SmallVec<[Match<'a>; 4]>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(in crate::engine) struct Match<'a> {
-    pub rule: Option<&'a Rule>,
-    /// With a limit's tag, it names a counter.
-    pub(super) key: Key,
-}
-
 impl<'a> Matches<'a> {
     #[inline]
     pub(in crate::engine) fn of(call: &Call, regime: &'a Regime, secret: &Secret) -> Self {
         let domain = regime.policy.domain(call.domain);
         let mut each = SmallVec::with_capacity(call.descriptors.len());
         for descriptor in &call.descriptors {
-            let Some(domain) = domain.filter(|_| descriptor.errand().is_none()) else {
-                each.push(Match::default());
-                continue;
-            };
-            let mut identity = Identity::default();
-            identity.push(call.domain);
-            let rule = if descriptor.limit.is_some() {
-                descriptor.entries.iter().for_each(|entry| entry.identify(&mut identity));
-                None
-            } else {
-                domain.rules.find(&descriptor.entries, &mut identity)
-            };
-            let counts = descriptor.limit.is_some() || rule.is_some_and(|it| !it.limits.is_empty());
-            each.push(Match {
-                rule,
-                key: if counts { identity.hash(secret) } else { Key::default() },
+            each.push(match domain.filter(|_| descriptor.errand().is_none()) {
+                None => Match::default(),
+                Some(domain) if descriptor.limit.is_some() => {
+                    domain.bypass(&descriptor.entries, secret)
+                }
+                Some(domain) => domain.find(&descriptor.entries, secret),
             });
         }
         Self { regime, domain, each }
@@ -59,15 +42,5 @@ impl<'a> Matches<'a> {
                 std::iter::once(own).chain(share)
             })
         })
-    }
-}
-
-impl Match<'_> {
-    pub fn shadowed(&self) -> bool {
-        self.rule.is_some_and(|rule| rule.shadow)
-    }
-
-    pub fn in_quota(&self, settings: &Settings) -> bool {
-        settings.quota_mode || self.rule.is_some_and(|rule| rule.quota)
     }
 }

@@ -6,7 +6,6 @@ mod matches;
 mod stats;
 
 pub(crate) use leases::Stage;
-pub(super) use matches::Match;
 pub(crate) use matches::Matches;
 
 use std::cmp::Reverse;
@@ -17,7 +16,7 @@ use smallvec::SmallVec;
 use super::admin::resized;
 use super::{Call, Descriptor, Settings, charging, regime::Regime};
 use crate::control::Controller;
-use crate::policy::{Domain, Limit};
+use crate::policy::{Domain, Limit, Match};
 use crate::store::{Action, Op, Outcome, Vote, WhenRefused};
 use crate::time::{Clock, SECOND, micros};
 
@@ -99,7 +98,7 @@ impl<'a> Plan<'a> {
                 None => descriptor.own_limit().and_then(|_| requested.next()).unwrap_or_default(),
             };
             for limit in limits.iter().filter(|limit| !is_replaced(limit)) {
-                let in_quota = matched.in_quota(settings) && !descriptor.refund;
+                let in_quota = settings.in_quota(&matched) && !descriptor.refund;
                 quota_is_shadowed |= in_quota && matched.shadowed();
                 let key = matched.key.with(limit.tag);
                 let size = matched

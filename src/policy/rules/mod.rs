@@ -1,24 +1,27 @@
 //! The tree of rules, and how a descriptor finds its way down.
 
+pub(crate) mod address;
+mod counted;
+mod fold;
+mod index;
 mod path;
 mod patterns;
 mod wildcard;
 
+pub(crate) use counted::Counted;
+pub(crate) use fold::Fold;
 pub(crate) use path::RulePath;
 pub(super) use wildcard::Wildcard;
 
-use std::io::Write;
-use std::net::IpAddr;
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use ipnet::IpNet;
-use prefix_trie::joint::JointPrefixMap;
-use smallvec::SmallVec;
 
-use self::patterns::Patterns;
+use self::address::Prefix;
+use self::index::{Index, Pick};
 use super::Limit;
-use crate::{call::Entry, store::Identity};
+use crate::call::Entry;
 
 /// A rule's free-form `metadata`.
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
@@ -28,6 +31,9 @@ pub type Metadata = serde_json::Map<String, serde_json::Value>;
 pub(crate) struct Rule {
     pub path: Arc<RulePath>,
     pub selector: Selector,
+    pub fold: Fold,
+    /// Set if its values are addresses.
+    pub prefix: Option<Prefix>,
     pub limits: Box<[Limit]>,
     pub unlimited: bool,
     pub replaces: Box<[Box<str>]>,
@@ -60,73 +66,65 @@ impl Selector {
     }
 }
 
-/// Sibling rules, indexed by what they match.
+impl Rule {
+    pub fn reads_addresses(&self) -> bool {
+        self.prefix.is_some()
+    }
+
+    /// Its value as a wildcard.
+    pub fn pattern(&self) -> &str {
+        match &self.selector {
+            Selector::Exact(value) => value,
+            Selector::Wildcard(pattern) => pattern.as_str(),
+            Selector::Ranges(_) | Selector::Any => "*",
+        }
+    }
+}
+
+/// Sibling rules.
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
     rules: Vec<Rule>,
-    by_key: HashMap<Box<[u8]>, Candidates>,
-    /// The rare rules whose key has a `*`, with their patterns for key and value.
-    wildcard_keys: Patterns<2>,
-}
-
-/// The rules for one key, as places in `rules`, in order of precedence.
-#[derive(Debug, Default)]
-struct Candidates {
-    exact: HashMap<Box<[u8]>, usize>,
-    ranges: Option<Box<JointPrefixMap<IpNet, usize>>>,
-    wildcards: Patterns<1>,
-    any: Option<usize>,
+    /// Of those that take values as they come.
+    index: Index,
+    folded: Vec<(Fold, Index)>,
 }
 
 impl Rules {
     /// Adds a rule whose key and selector no sibling has.
     pub(super) fn add(&mut self, rule: Rule) {
-        let place = self.rules.len();
-        if rule.path.key.contains('*') {
-            let value = match &rule.selector {
-                Selector::Exact(value) => Wildcard::new(value),
-                Selector::Wildcard(pattern) => pattern.clone(),
-                Selector::Ranges(_) | Selector::Any => Wildcard::new("*"),
-            };
-            self.wildcard_keys.push(place, [Wildcard::new(&rule.path.key), value]);
-        } else {
-            let candidates = self.by_key.entry(rule.path.key.as_bytes().into()).or_default();
-            match &rule.selector {
-                Selector::Exact(value) => {
-                    candidates.exact.insert(value.as_bytes().into(), place);
-                }
-                Selector::Ranges(ranges) => {
-                    for range in ranges {
-                        candidates.ranges.get_or_insert_default().insert(*range, place);
-                    }
-                }
-                Selector::Wildcard(pattern) => candidates.wildcards.push(place, [pattern.clone()]),
-                Selector::Any => candidates.any = Some(place),
-            }
+        if rule.reads_addresses() {
+            self.index.read_addresses(&rule.path.key);
         }
+        if rule.fold != Fold::NONE && self.folded.iter().all(|(fold, _)| *fold != rule.fold) {
+            self.folded.push((rule.fold, Index::default()));
+        }
+        let folded = self.folded.iter_mut().find(|(fold, _)| *fold == rule.fold);
+        folded.map_or(&mut self.index, |(_, index)| index).add(self.rules.len(), &rule);
         self.rules.push(rule);
     }
 
     /// Readies these rules for matching, once all are added.
     pub(super) fn build_indexes(&self) {
-        self.wildcard_keys.build_index();
-        self.by_key.values().for_each(|candidates| candidates.wildcards.build_index());
+        self.index.build();
+        self.folded.iter().for_each(|(_, index)| index.build());
     }
 
     /// For each rule, the sibling that takes all that it would match, if there is one.
     pub(super) fn eclipses(&self) -> impl Iterator<Item = (&Rule, Option<&Rule>)> {
         self.rules.iter().enumerate().map(|(place, rule)| {
             let key = &rule.path.key;
-            let value = match &rule.selector {
-                Selector::Wildcard(pattern) => pattern.as_str(),
-                Selector::Any => "*",
-                Selector::Exact(value) if key.contains('*') => value,
-                Selector::Exact(_) | Selector::Ranges(_) => return (rule, None),
-            };
+            if matches!(rule.selector, Selector::Exact(_) | Selector::Ranges(_))
+                && !key.contains('*')
+            {
+                return (rule, None);
+            }
+            let folded = self.folded.iter().find(|(fold, _)| *fold == rule.fold);
             // A pattern that matches another's text, stars and all, matches whatever that one does.
-            let entry = Entry { key: key.as_bytes(), value: value.as_bytes() };
-            let first = self.first_wildcard(self.by_key.get(entry.key), &entry);
-            (rule, first.filter(|(first, _)| *first != place).map(|(first, _)| &self.rules[first]))
+            let first = folded
+                .map_or(&self.index, |(_, index)| index)
+                .first_wildcard(key.as_bytes(), rule.fold.pattern(rule.pattern()).as_bytes());
+            (rule, first.filter(|first| *first != place).map(|first| &self.rules[first]))
         })
     }
 
@@ -142,83 +140,72 @@ impl Rules {
         }
     }
 
-    /// The rule that the last of `entries` reaches, never backtracking. On the way, `identity`
-    /// gets the entries as they name its counters.
-    pub fn find(&self, entries: &[Entry], identity: &mut Identity) -> Option<&Rule> {
-        let (last, path) = entries.split_last()?;
-        let mut level = self;
-        for entry in path {
-            level = level.step(entry, identity)?.children.as_deref()?;
+    /// The rule that the last of `entries` reaches, never backtracking. `visit` sees each step.
+    #[inline]
+    pub fn walk<'r: 'v, 'v>(
+        &'r self,
+        entries: &[Entry<'v>],
+        mut visit: impl FnMut(&Entry<'v>, &'r Rule, Counted<'v>),
+    ) -> Option<&'r Rule> {
+        let (mut level, mut reached) = (Some(self), None);
+        for entry in entries {
+            let rules = level?;
+            let pick = rules.pick(entry)?;
+            let rule = &rules.rules[pick.place()];
+            visit(entry, rule, rules.counted(entry, rule, pick));
+            (level, reached) = (rule.children.as_deref(), Some(rule));
         }
-        level.step(last, identity)
+        reached
     }
 
     /// The rule that one entry picks.
-    pub fn step(&self, entry: &Entry, identity: &mut Identity) -> Option<&Rule> {
-        let candidates = self.by_key.get(entry.key);
-        if let Some(&place) = candidates.and_then(|candidates| candidates.exact.get(entry.value)) {
-            entry.identify(identity);
-            return Some(&self.rules[place]);
+    pub fn step(&self, entry: &Entry) -> Option<&Rule> {
+        self.pick(entry).map(|pick| &self.rules[pick.place()])
+    }
+
+    #[inline]
+    fn pick(&self, entry: &Entry) -> Option<Pick> {
+        match self.index.pick(entry.key, entry.value) {
+            Some(Pick::Exact(place)) => Some(Pick::Exact(place)),
+            unfolded if self.folded.is_empty() => unfolded,
+            unfolded => unfolded.into_iter().chain(self.pick_folded(entry)).min(),
         }
-        if let Some((place, range, address)) = candidates.and_then(|all| all.range_of(entry.value))
-        {
-            let rule = &self.rules[place];
-            identify_address(entry, rule.path.shared.then_some(range), address, identity);
-            return Some(rule);
-        }
-        let first_wildcard = self.first_wildcard(candidates, entry);
-        let rule =
-            &self.rules[first_wildcard.map(|(place, _)| place).or_else(|| candidates?.any)?];
-        match first_wildcard {
-            Some((_, pattern)) if rule.path.shared => {
-                identity.push(entry.key);
-                identity.push_shared(pattern.as_str().as_bytes());
+    }
+
+    fn pick_folded(&self, entry: &Entry) -> Option<Pick> {
+        let pick = |(fold, index): &(Fold, Index)| {
+            let value = fold.apply(entry.value);
+            let with_slash = (fold.trailing_slash)
+                .then(|| index.first_wildcard(entry.key, &[&value, &b"/"[..]].concat()));
+            index
+                .pick(entry.key, &value)
+                .into_iter()
+                .chain(with_slash.flatten().map(Pick::Wildcard))
+                .min()
+        };
+        self.folded.iter().filter_map(pick).min()
+    }
+
+    #[inline]
+    fn counted<'a>(&self, entry: &Entry<'a>, rule: &'a Rule, pick: Pick) -> Counted<'a> {
+        match (pick, &rule.selector, rule.prefix) {
+            (Pick::Range { range, .. }, ..) if rule.path.shared => {
+                Counted::Shared(range.to_string().into_bytes().into())
             }
-            _ => entry.identify(identity),
+            _ if rule.path.shared => Counted::Shared(rule.pattern().as_bytes().into()),
+            (_, Selector::Exact(value), _) => Counted::Value(value.as_bytes().into()),
+            (Pick::Range { range, given, .. }, _, Some(prefix)) => {
+                Counted::Address { given, length: prefix.within(range) }
+            }
+            (_, _, Some(prefix)) if let Some(given) = address::parse(entry.value) => {
+                Counted::Address { given, length: prefix.of(given) }
+            }
+            _ if rule.fold == Fold::NONE => Counted::Value(Cow::Borrowed(entry.value)),
+            _ => match rule.fold.apply(entry.value) {
+                // That spelling is counted by a sibling that does not fold.
+                folded if self.index.has_exact(entry.key, &folded) => Counted::Shared(folded),
+                folded => Counted::Value(folded),
+            },
         }
-        Some(rule)
-    }
-
-    /// Its place, and its pattern for the value. `candidates` are those for the entry's key.
-    fn first_wildcard<'a>(
-        &'a self,
-        candidates: Option<&'a Candidates>,
-        entry: &Entry,
-    ) -> Option<(usize, &'a Wildcard)> {
-        let by_value = candidates.and_then(|candidates| candidates.wildcards.first([entry.value]));
-        let by_value = by_value.map(|(place, [value])| (place, value));
-        let by_key = self.wildcard_keys.first([entry.key, entry.value]);
-        let by_key = by_key.map(|(place, [_, value])| (place, value));
-        by_value.into_iter().chain(by_key).min_by_key(|(place, _)| *place)
-    }
-}
-
-impl Candidates {
-    /// The rule with the longest prefix that holds the address in `value`.
-    fn range_of(&self, value: &[u8]) -> Option<(usize, IpNet, IpAddr)> {
-        let ranges = self.ranges.as_ref()?;
-        let address = str::from_utf8(value).ok()?.parse::<IpAddr>().ok()?.to_canonical();
-        let (range, place) = ranges.get_lpm(&address.into())?;
-        Some((*place, range, address))
-    }
-}
-
-/// An IPv6 address has many spellings, and all must name one counter.
-fn identify_address(
-    entry: &Entry,
-    shared: Option<IpNet>,
-    address: IpAddr,
-    identity: &mut Identity,
-) {
-    let mut text = SmallVec::<[u8; 48]>::new();
-    identity.push(entry.key);
-    if let Some(range) = shared {
-        let _ = write!(text, "{range}");
-        identity.push_shared(&text);
-    } else if entry.value.contains(&b':') {
-        let _ = write!(text, "{address}");
-        identity.push(&text);
-    } else {
-        identity.push(entry.value);
     }
 }

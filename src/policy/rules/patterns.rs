@@ -42,7 +42,8 @@ impl<const N: usize> Patterns<N> {
         }
     }
 
-    pub fn first(&self, texts: [&[u8]; N]) -> Option<(usize, &[Wildcard; N])> {
+    /// The place of the first rule that matches.
+    pub fn first(&self, texts: [&[u8]; N]) -> Option<usize> {
         let matches = |number: &usize| {
             self.all[*number].1.iter().zip(texts).all(|(it, text)| it.matches(text))
         };
@@ -61,7 +62,7 @@ impl<const N: usize> Patterns<N> {
                     .min()
             }
         };
-        number.map(|number| (self.all[number].0, &self.all[number].1))
+        number.map(|number| self.all[number].0)
     }
 }
 

@@ -18,6 +18,8 @@ pub(in crate::policy) const RULE: Place = Place {
         "key",
         "value",
         "cidr",
+        "prefix",
+        "fold",
         "rate_limit",
         "rate_limits",
         "descriptors",
@@ -64,6 +66,8 @@ pub(in crate::policy) const CONTROLLER: Place = Place {
     keys: &["name", "signal", "target", "min_rate", "max_rate", "law", "step", "interval"],
 };
 
+pub(in crate::policy) const PREFIX: Place = Place { name: "`prefix`", keys: &["v4", "v6"] };
+
 pub(in crate::policy) const REPLACED: Place =
     Place { name: "an item of `replaces`", keys: &["name"] };
 
@@ -71,9 +75,9 @@ pub(in crate::policy) const OVERLAY: Place =
     Place { name: "an overlay", keys: &["domain", "controllers", "rules"] };
 
 pub(in crate::policy) const OVERLAY_RULE: Place =
-    Place { name: "an overlay's rule", keys: &["match", "rate_limit"] };
+    Place { name: "an overlay's rule", keys: &["match", "rate_limit", "prefix", "fold"] };
 
-pub(in crate::policy) const PLACES: [&Place; 4] = [&DOCUMENT, &RULE, &LIMIT, &CONTROLLER];
+pub(in crate::policy) const PLACES: [&Place; 5] = [&DOCUMENT, &RULE, &LIMIT, &CONTROLLER, &PREFIX];
 
 #[cfg(test)]
 mod tests {
@@ -84,7 +88,8 @@ mod tests {
     #[test]
     fn the_schema_has_exactly_these_keys() {
         let schema: serde_json::Value = serde_json::from_str(SCHEMA).unwrap();
-        let pointers = ["", "/$defs/descriptor", "/$defs/limit", "/$defs/controller"];
+        let pointers =
+            ["", "/$defs/descriptor", "/$defs/limit", "/$defs/controller", "/$defs/prefix"];
         for (place, pointer) in PLACES.iter().zip(pointers) {
             let listed = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap();
             let listed: BTreeSet<_> = listed.keys().map(String::as_str).collect();

@@ -8,6 +8,7 @@ mod limit;
 mod metadata;
 mod rule;
 mod scalar;
+mod values;
 
 use hashbrown::HashMap;
 

@@ -1,15 +1,14 @@
 //! The items of a `descriptors` list.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 
-use super::{Validator, fields::Fields, keys, metadata};
+use super::{Validator, fields::Fields, keys, metadata, values};
 use crate::MAX_ENTRIES;
-use crate::policy::document::{Node, Quoted, Span, Value};
-use crate::policy::rules::{Rule, RulePath, Rules, Selector, Wildcard};
+use crate::policy::document::{Quoted, Span};
+use crate::policy::rules::{Fold, Rule, RulePath, Rules, Selector};
 use crate::{text, threads::give_way};
 
 /// One level of rules while it is being read.
@@ -24,7 +23,8 @@ pub(super) struct Siblings {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Claim {
-    Value(Box<str>),
+    /// The value as it is matched.
+    Value(Box<[u8]>),
     Range(IpNet),
 }
 
@@ -57,7 +57,8 @@ impl Validator<'_> {
         depth: usize,
     ) -> Option<Rule> {
         let key = fields.required_text("key", "key: user");
-        let selector = selector(fields);
+        let selector = values::selector(fields);
+        let (fold, prefix) = (values::fold(fields), values::prefix(fields));
         let limits = self.limits(fields);
         let metadata = fields.get("metadata").and_then(|node| metadata::read(node, self.report));
         let [shared, shadow, quota, detailed_metric, value_to_metric] =
@@ -87,9 +88,16 @@ impl Validator<'_> {
                 "`value: \"*\"` gives all values one counter",
             );
         }
+        if shared {
+            let reason =
+                "cannot be used with `share_threshold`, which gives all values one counter";
+            fields.forbid("prefix", reason, "keep one of them");
+        }
         Some(Rule {
             path,
             selector,
+            fold,
+            prefix,
             detailed_metric,
             number: self.rule_count,
             limits: limits.limits.into(),
@@ -106,28 +114,42 @@ impl Validator<'_> {
     pub(super) fn finish(&self, Siblings { rules, spans, .. }: Siblings) -> Rules {
         rules.build_indexes();
         if self.options.warn {
-            rules
-                .eclipses()
-                .zip(spans)
-                .for_each(|((rule, by), at)| self.warn_if_unreachable(rule, by, at));
+            let folding = rules.iter().filter(|rule| rule.fold != Fold::NONE);
+            let folding: HashMap<_, _> = folding.map(|rule| (&rule.path.key, rule)).collect();
+            for ((rule, eclipsed_by), at) in rules.eclipses().zip(spans) {
+                self.warn_if_unreachable(rule, eclipsed_by, at);
+                self.warn_if_unfolded(rule, folding.get(&rule.path.key).copied(), at);
+            }
         }
         rules
     }
 
     fn warn_if_unreachable(&self, rule: &Rule, eclipsed_by: Option<&Rule>, at: Span) {
-        let name = |rule: &Rule| label(&rule.path.key, &rule.path.value);
-        let never = |reason: &str, help| {
-            self.report.warn(at, format!("the rule {} can never match: {reason}", name(rule)), help)
+        let never = |what: &str, help| {
+            self.report.warn(at, format!("the rule {} can never match{what}", name(rule)), help)
         };
         if rule.path.parent.is_none() && matches!(&*rule.path.key, "weir.release" | "weir.report") {
-            never("Weir itself answers such descriptors", "remove it");
+            never(": Weir itself answers such descriptors", "remove it");
         } else if let Some(other) = eclipsed_by {
             let help = if matches!(rule.selector, Selector::Any) && !rule.path.key.contains('*') {
                 "a wildcard comes before a rule with no value; remove one of them"
             } else {
                 "the first wildcard wins, so put this one before it"
             };
-            never(&format!("{} takes all its values", name(other)), help);
+            let except = if rule.path.value.is_empty() { "" } else { " more than its own text" };
+            never(&format!("{except}: {} takes all its values", name(other)), help);
+        }
+    }
+
+    fn warn_if_unfolded(&self, rule: &Rule, folding_sibling: Option<&Rule>, at: Span) {
+        let by_text = matches!(rule.selector, Selector::Exact(_) | Selector::Wildcard(_));
+        if let Some(sibling) = folding_sibling.filter(|_| by_text && rule.fold == Fold::NONE) {
+            let message = format!(
+                "another spelling avoids the rule {}, which does not fold as {} does",
+                name(rule),
+                name(sibling)
+            );
+            self.report.warn(at, message, "give both the same `fold`");
         }
     }
 }
@@ -135,10 +157,8 @@ impl Validator<'_> {
 impl Siblings {
     fn add(&mut self, rule: Rule, fields: &Fields) {
         let claims = match &rule.selector {
-            Selector::Exact(value) => vec![Claim::Value(value.clone())],
-            Selector::Wildcard(pattern) => vec![Claim::Value(pattern.as_str().into())],
-            Selector::Any => vec![Claim::Value("".into())],
             Selector::Ranges(ranges) => ranges.iter().copied().map(Claim::Range).collect(),
+            _ => vec![Claim::Value(rule.fold.apply(rule.path.value.as_bytes()).into())],
         };
         for claim in claims {
             let claim = (rule.path.key.clone(), claim);
@@ -147,7 +167,7 @@ impl Siblings {
                 continue;
             };
             let label = match claim.1 {
-                Claim::Value(value) => label(&rule.path.key, &value),
+                Claim::Value(_) => label(&rule.path.key, &rule.path.value),
                 Claim::Range(range) => label(&rule.path.key, &range.to_string()),
             };
             let message =
@@ -163,47 +183,10 @@ impl Siblings {
     }
 }
 
+fn name(rule: &Rule) -> String {
+    label(&rule.path.key, &rule.path.value)
+}
+
 fn label(key: &str, value: &str) -> String {
     Quoted(&text::level(key, value)).to_string()
-}
-
-fn selector(fields: &Fields) -> Option<Selector> {
-    match (fields.text("value"), fields.get("cidr")) {
-        (Some(_), Some(_)) => {
-            fields.fail("cidr", "`cidr` cannot be used with `value`", "keep one of them")
-        }
-        (Some(value), None) if value.contains('*') => {
-            Some(Selector::Wildcard(Wildcard::new(value)))
-        }
-        (Some(value), None) => Some(Selector::Exact(value.into())),
-        (None, None) => Some(Selector::Any),
-        (None, Some(cidr)) => {
-            let items = match &cidr.value {
-                Value::List(items) if !items.is_empty() => items,
-                _ => std::slice::from_ref(cidr),
-            };
-            let mut ranges: Vec<_> = items.iter().filter_map(|item| range(item, fields)).collect();
-            ranges.sort_unstable();
-            ranges.dedup();
-            Some(Selector::Ranges(ranges.into()))
-        }
-    }
-}
-
-fn range(node: &Node, fields: &Fields) -> Option<IpNet> {
-    let text = node.text().unwrap_or_default().trim();
-    let Some(range) = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
-    else {
-        let message = format!("`cidr` cannot be {}", node.describe());
-        return fields.report.fail(
-            node.span,
-            message,
-            "write a range such as `10.0.0.0/8` or `fd00::/8`",
-        );
-    };
-    // Requests' IPv4-mapped addresses are matched as IPv4, so such ranges must be too.
-    match (range.network().to_canonical(), range.prefix_len().checked_sub(96)) {
-        (IpAddr::V4(network), Some(length)) => Ipv4Net::new(network, length).ok().map(IpNet::V4),
-        _ => Some(range.trunc()),
-    }
 }

@@ -63,6 +63,7 @@ impl Converter<'_> {
         fields.extend(
             flags.into_iter().filter(|(_, set)| *set).map(|(key, _)| (key, at.plain(true))),
         );
+        fields.extend(self.overlay.rule_keys(domain, &path));
         fields.push((
             "descriptors",
             at.list(rule.descriptors.iter().map(|child| self.rule(child, domain, &path))),

@@ -10,22 +10,33 @@ pub(super) struct Overlay(Vec<Section>);
 struct Section {
     domains: Wildcard,
     controllers: Vec<Node>,
-    /// Patterns for a rule's path, each with the keys that its limit gets.
-    rules: Vec<(Wildcard, Node)>,
+    rules: Vec<OverlayRule>,
 }
+
+/// What the rules get whose paths match.
+struct OverlayRule {
+    paths: Wildcard,
+    keys: Vec<(&'static str, Node)>,
+}
+
+/// The keys that go to the rule itself, and not to its limit.
+const RULE_KEYS: [&str; 2] = ["prefix", "fold"];
 
 impl Overlay {
     pub fn read(documents: &[Node], report: &Report) -> Self {
         let rule = |item| {
             let fields = Fields::of(item, &keys::OVERLAY_RULE, report)?;
-            let (pattern, limit) = (
-                fields.required_text("match", "match: \"*\""),
-                fields.one_of(&["rate_limit"], "rate_limit: {algorithm: token_bucket}"),
-            );
+            let pattern = fields.required_text("match", "match: \"*\"");
+            if !RULE_KEYS.iter().any(|key| fields.has(key)) {
+                fields.one_of(&["rate_limit"], "rate_limit: {algorithm: token_bucket}");
+            }
             let limit = fields
-                .get(limit?)
+                .get("rate_limit")
                 .filter(|limit| Fields::of(limit, &keys::LIMIT, report).is_some());
-            Some((Wildcard::new(pattern?), limit?.clone()))
+            let keys = (RULE_KEYS.into_iter().map(|key| (key, fields.get(key))))
+                .chain([("rate_limit", limit)])
+                .filter_map(|(key, node)| Some((key, node?.clone())));
+            Some(OverlayRule { paths: Wildcard::new(pattern?), keys: keys.collect() })
         };
         let section = |fields: Fields<'_>| Section {
             domains: Wildcard::new(fields.text("domain").unwrap_or("*")),
@@ -50,11 +61,14 @@ impl Overlay {
 
     /// `limit`, with the keys of the first pattern that matches its rule.
     pub fn apply(&self, limit: Node, domain: &str, path: &str) -> Node {
-        let mut rules = self.sections(domain).flat_map(|section| &section.rules);
-        match rules.find(|(pattern, _)| pattern.matches(path.as_bytes())) {
-            Some((_, keys)) => merge(&limit, keys),
+        match self.first("rate_limit", domain, path) {
+            Some(keys) => merge(&limit, keys),
             None => limit,
         }
+    }
+
+    pub fn rule_keys(&self, domain: &str, path: &str) -> impl Iterator<Item = (&str, Node)> {
+        RULE_KEYS.into_iter().filter_map(|key| Some((key, self.first(key, domain, path)?.clone())))
     }
 
     /// A document in which each of the overlay's rules is applied to some limit.
@@ -62,8 +76,11 @@ impl Overlay {
         let at = report.place("the overlay".into());
         let limit = at.map([("unit", at.text("day")), ("requests_per_unit", at.plain(1))]);
         self.0.iter().enumerate().map(move |(number, section)| {
-            let rule = |(key, (_, keys)): (usize, &(_, Node))| {
-                at.map([("key", at.plain(key)), ("rate_limit", merge(&limit, keys))])
+            let rule = |(number, rule): (usize, &OverlayRule)| {
+                let keys = rule.keys.iter().map(|(key, node)| {
+                    (*key, if *key == "rate_limit" { merge(&limit, node) } else { node.clone() })
+                });
+                at.map(keys.chain([("key", at.plain(number))]))
             };
             let (rules, controllers) =
                 (section.rules.iter().enumerate().map(rule), section.controllers.iter().cloned());
@@ -73,6 +90,13 @@ impl Overlay {
                 ("controllers", at.list(controllers)),
             ])
         })
+    }
+
+    /// The value of `key` in the first of the rules that have it and match.
+    fn first(&self, key: &str, domain: &str, path: &str) -> Option<&Node> {
+        let rules = self.sections(domain).flat_map(|section| &section.rules);
+        let mut keys = rules.filter(|it| it.paths.matches(path.as_bytes())).flat_map(|it| &it.keys);
+        keys.find(|(name, _)| *name == key).map(|(_, node)| node)
     }
 
     fn sections(&self, domain: &str) -> impl Iterator<Item = &Section> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use crate::policy::RulePath;
-use crate::store::{Identity, Key};
+use crate::policy::{Counted, RulePath};
+use crate::store::{Identity, Key, Secret};
 use crate::text;
 use crate::time::{Micros, SECOND, micros};
 use crate::{Call, Decision, Descriptor, Engine, Status};
@@ -81,21 +81,29 @@ impl Outcome {
     }
 
     fn blame(&mut self, now: Micros, domain: &[u8], descriptor: &Descriptor, engine: &Engine) {
-        let mut identity = Identity::default();
-        descriptor.entries.iter().for_each(|entry| entry.identify(&mut identity));
-        let key = identity.hash(&crate::store::Secret::NONE);
-        if let Some(known) = self.refusals.get_mut(&key) {
+        engine.with_policy(|policy| {
+            let (mut identity, mut entries) = (Identity::default(), Vec::new());
+            // The clients of one network count as one, but those of a shared counter are listed.
+            let rule =
+                policy.domain(domain)?.rules.walk(&descriptor.entries, |entry, _, counted| {
+                    let value = match counted {
+                        Counted::Shared(_) => entry.value.into(),
+                        counted => counted.text(),
+                    };
+                    [entry.key, &value].into_iter().for_each(|part| identity.push(part));
+                    entries.push((entry.key.into(), value));
+                })?;
+            let first = || Refusals {
+                rule: rule.path.clone(),
+                descriptor: text::descriptor(entries),
+                count: 0,
+                first: now,
+                last: now,
+            };
+            let known = self.refusals.entry(identity.hash(&Secret::NONE)).or_insert_with(first);
             (known.count, known.last) = (known.count + 1, now);
-            return;
-        }
-        let rule = engine.with_policy(|policy| {
-            let rule = policy.domain(domain)?.rules.find(&descriptor.entries, &mut identity)?;
-            Some(rule.path.clone())
+            Some(())
         });
-        let shown = text::descriptor(descriptor.entries.iter().map(|it| (it.key, it.value)));
-        self.refusals.extend(rule.map(|rule| {
-            (key, Refusals { rule, descriptor: shown, count: 1, first: now, last: now })
-        }));
     }
 }
 

@@ -7,6 +7,7 @@ mod leases;
 mod matching;
 mod memory;
 mod model;
+mod spellings;
 mod threads;
 
 pub const RATE_ALGORITHMS: [&str; 6] = [
