@@ -4,9 +4,11 @@ mod admin;
 mod ask;
 mod bench;
 mod check;
+mod entrypoint;
 mod envoy_config;
 mod explain;
 mod flags;
+mod memory;
 mod ratelimit;
 mod report;
 mod serve;
@@ -14,7 +16,9 @@ mod simulate;
 mod values;
 mod variables;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -81,11 +85,16 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let program = std::env::args_os().next().map(std::path::PathBuf::from);
-    if program.is_some_and(|path| path.ends_with("ratelimit")) {
+    let is_named =
+        |words: &[OsString], name| words.first().is_some_and(|it| Path::new(it).ends_with(name));
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if is_named(&words, "weir-entrypoint") {
+        words = entrypoint::command_line(&words[1..]);
+    }
+    if is_named(&words, "ratelimit") {
         return ratelimit::run().unwrap_or_else(|error| fail(&error, 1));
     }
-    let matches = Command::command().mut_subcommands(variables::bind).get_matches();
+    let matches = Command::command().mut_subcommands(variables::bind).get_matches_from(words);
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // For the other commands, 1 is an answer and 2 a failure.
     let failure = if matches!(command, Command::Serve(_) | Command::Check(_)) { 1 } else { 2 };

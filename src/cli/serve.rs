@@ -7,10 +7,10 @@ use super::flags::{
     DecisionFlags, LogFlags, MetricsFlags, PolicyFlags, ReplyFlags, StoreFlags, TlsFlags,
     TokenFlags, TraceFlags, XdsFlags,
 };
-use super::values;
+use super::{memory, values};
 use crate::Settings;
 use crate::net::Address;
-use crate::server::{self, Access, Config, NeededPolicy, PolicySource};
+use crate::server::{self, Access, Config, NeededPolicy, PolicySource, Ports};
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
@@ -30,9 +30,9 @@ pub(super) struct Serve {
     /// Threads that answer calls [default: the CPUs that the process may use]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// The most memory that counters may take
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = values::memory)]
-    max_memory: usize,
+    /// The most memory that counters may take [default: 256MiB, or what fits the container]
+    #[arg(long, value_name = "SIZE", value_parser = values::memory)]
+    max_memory: Option<usize>,
     /// Keep counters, leases and overrides in this file across restarts
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
@@ -60,7 +60,7 @@ pub(super) struct Serve {
     #[command(flatten)]
     pub logs: LogFlags,
     #[command(flatten)]
-    metrics: MetricsFlags,
+    pub metrics: MetricsFlags,
     #[command(flatten)]
     traces: TraceFlags,
 }
@@ -90,7 +90,7 @@ impl Serve {
                 }),
             reading: self.reading.options(),
             settings: Settings {
-                max_memory: self.max_memory,
+                max_memory: memory::choose(self.max_memory),
                 on_store_failure: self.store.on_store_failure,
                 ..self.decisions.settings()
             },
@@ -101,6 +101,7 @@ impl Serve {
             http: self.http,
             admin: self.admin,
             access: self.token.read()?.map_or(Access::Local, Access::Token),
+            ports: Ports::Exclusive,
             threads: self
                 .threads
                 .or_else(|| std::thread::available_parallelism().ok())

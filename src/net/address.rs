@@ -2,9 +2,11 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{fmt, io};
 
-use tokio::net::{TcpStream, UnixStream};
+use futures_util::future::select_ok;
+use tokio::net::{TcpStream, UnixStream, lookup_host};
 
 use super::Io;
+use super::tls::{ClientTls, Protocol};
 
 /// `HOST:PORT` or `unix:PATH`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,12 +32,28 @@ impl Address {
     pub async fn connect(&self) -> io::Result<Box<dyn Io>> {
         Ok(match self {
             Self::Tcp(address) => {
-                let stream = TcpStream::connect(address).await?;
+                // All at once, since one family of addresses may lead nowhere, and never say so.
+                let attempts: Vec<_> = lookup_host(address)
+                    .await?
+                    .map(|it| Box::pin(TcpStream::connect(it)))
+                    .collect();
+                attempts.first().ok_or(io::ErrorKind::AddrNotAvailable)?;
+                let (stream, _) = select_ok(attempts).await?;
                 stream.set_nodelay(true)?;
                 Box::new(stream)
             }
             Self::Unix(path) => Box::new(UnixStream::connect(path).await?),
         })
+    }
+
+    pub async fn connect_with(
+        &self,
+        tls: Option<&ClientTls>,
+        protocol: Protocol,
+    ) -> io::Result<Box<dyn Io>> {
+        let io = self.connect().await?;
+        let Some(tls) = tls else { return Ok(io) };
+        tls.handshake(io, self.host(), protocol).await
     }
 }
 

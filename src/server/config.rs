@@ -20,6 +20,7 @@ pub(crate) struct Config {
     pub http: Address,
     pub admin: Address,
     pub access: Access,
+    pub ports: Ports,
     pub threads: NonZeroUsize,
     /// None keeps connections for ever.
     pub max_connection_age: Option<Duration>,
@@ -35,6 +36,16 @@ pub(crate) struct Config {
     pub ratelimit_metrics: Option<(Address, String)>,
     pub statsd: Option<StatsdConfig>,
     pub traces: Option<TraceConfig>,
+}
+
+/// What to do about a port that is in use.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ports {
+    /// The start fails.
+    Exclusive,
+    /// As in envoyproxy/ratelimit: a new process may listen beside the old one, and the start does
+    /// without the admin and metrics ports if another program has them.
+    Shared,
 }
 
 /// What a server must have to be healthy.

@@ -13,7 +13,7 @@ mod wire;
 
 pub(crate) use admin::{Access, NewOverride};
 pub(crate) use chores::XdsConfig;
-pub(crate) use config::{Config, NeededPolicy, PolicySource};
+pub(crate) use config::{Config, NeededPolicy, PolicySource, Ports};
 pub(crate) use wire::{HeaderNames, ReplyOptions};
 
 use std::num::NonZeroUsize;
@@ -48,7 +48,7 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
             config.state.is_none(),
             "--state is for counters in memory; Redis keeps its own"
         );
-        redis.check_certificates()?;
+        redis.check_tls().await?;
         engine = engine.share(redis, &workers.0).await;
     }
     let mut state = None;
@@ -63,26 +63,37 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     service.publish_health().await;
     let config = &service.config;
 
-    let grpc_listener = Listener::bind(&config.grpc, "gRPC").await?;
-    let http_listener = Listener::bind(&config.http, "HTTP").await?;
-    let admin_listener = Listener::bind(&config.admin, "the admin API").await?;
-    config.access.check(&admin_listener)?;
+    let grpc_listener = Listener::bind(&config.grpc, "gRPC", config.ports).await?;
+    let http_listener = Listener::bind(&config.http, "HTTP", config.ports).await?;
+    let bind_extra =
+        async |address, purpose| match Listener::bind(address, purpose, config.ports).await {
+            Err(error) if config.ports == Ports::Shared => {
+                tracing::error!("{error:#}");
+                Ok(None)
+            }
+            listener => listener.map(Some),
+        };
+    let admin_listener = bind_extra(&config.admin, "the admin API").await?;
+    admin_listener.iter().try_for_each(|listener| config.access.check(listener))?;
     let mut metrics_listener = None;
     if let Some((address, _)) = &config.ratelimit_metrics {
-        metrics_listener = Some(Listener::bind(address, "metrics").await?);
+        metrics_listener = bind_extra(address, "metrics").await?;
     }
     let routes = Arc::new(grpc::Routes::new(service.clone(), tls.clone())?);
     // What operators ask can be slow, so it stays off the threads that answer calls.
     let back_office =
         Workers::start(NonZeroUsize::MIN, "weir-admin").context("cannot start the admin thread")?;
-    let metrics = metrics_listener.as_ref().map(tracing::field::display);
-    tracing::info!(grpc = %grpc_listener, http = %http_listener, admin = %admin_listener, metrics, threads = config.threads, "serving");
+    let [admin, metrics] =
+        [&admin_listener, &metrics_listener].map(|it| it.as_ref().map(tracing::field::display));
+    tracing::info!(grpc = %grpc_listener, http = %http_listener, admin, metrics, threads = config.threads, "serving");
 
     let mut tasks = JoinSet::new();
     let lifecycle = &service.lifecycle;
     tasks.spawn(workers.serve(grpc_listener, lifecycle, routes, grpc::serve));
     tasks.spawn(workers.serve(http_listener, lifecycle, service.clone(), http::serve));
-    tasks.spawn(back_office.serve(admin_listener, lifecycle, service.clone(), admin::serve));
+    if let Some(listener) = admin_listener {
+        tasks.spawn(back_office.serve(listener, lifecycle, service.clone(), admin::serve));
+    }
     if let Some(listener) = metrics_listener {
         tasks.spawn(back_office.serve(
             listener,

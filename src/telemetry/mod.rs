@@ -4,6 +4,7 @@ mod exposition;
 mod log;
 mod meters;
 pub(crate) mod metrics;
+mod process;
 pub(crate) mod ratelimit;
 mod traces;
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::TokenFlags;
 use crate::cli::{block_on, values};
-use crate::net::tls::{ClientTls, KeyPair};
+use crate::net::tls::{Authorities, ClientTls, KeyPair};
 use crate::net::{Address, Target};
 use crate::proto::{RateLimitDescriptor, RateLimitRequest};
 use crate::tools::client::{self, Connection};
@@ -59,9 +59,10 @@ pub(in crate::cli) struct ServerFlags {
 impl ServerFlags {
     pub fn target(self) -> Target {
         let tls = ClientTls {
-            ca: self.ca,
+            authorities: Authorities::instead_of_system(self.ca),
             identity: KeyPair::of(self.cert, self.key),
             server_name: self.server_name,
+            any_name: false,
         }
         .if_wanted(self.tls);
         Target { address: self.grpc, tls, timeout: self.timeout }

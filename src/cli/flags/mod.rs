@@ -12,6 +12,6 @@ pub(super) use client::{AdminFlags, CallArgs, ServerFlags};
 pub(super) use engine::{DecisionFlags, ReplyFlags};
 pub(super) use policy::{DomainArgs, PolicyFlags};
 pub(super) use server::{TlsFlags, TokenFlags};
-pub(super) use store::{StoreFlags, checked_prefix};
+pub(super) use store::StoreFlags;
 pub(super) use telemetry::{LogFlags, MetricsFlags, TraceFlags};
 pub(super) use xds::{XdsFlags, xds_server};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::cli::values;
-use crate::net::tls::{KeyPair, ServerTls};
+use crate::net::tls::{Authorities, KeyPair, ServerTls};
 
 #[derive(Args)]
 #[command(next_help_heading = "TLS for gRPC")]
@@ -30,7 +30,7 @@ impl TlsFlags {
         let identity = KeyPair::of(self.tls_cert, self.tls_key)?;
         Some(ServerTls {
             identity,
-            client_ca: self.tls_client_ca,
+            client_authorities: self.tls_client_ca.map(Authorities::File),
             client_names: self.tls_client_name,
         })
     }

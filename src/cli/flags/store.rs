@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::cli::values;
-use crate::net::tls::{ClientTls, KeyPair};
+use crate::net::tls::{Authorities, ClientTls, KeyPair};
 use crate::store::OnStoreFailure;
 use crate::store::redis::{Deployment, RedisConfig};
 
@@ -47,19 +47,22 @@ impl StoreFlags {
         let password = self.store_password_file.as_deref().map(values::secret_file).transpose()?;
         main.login.password =
             password.or(values::variable("WEIR_STORE_PASSWORD")).or(main.login.password);
-        let identity = KeyPair::of(self.store_cert, self.store_key);
-        match &mut main.tls {
-            Some(tls) => tls.files = ClientTls { ca: self.store_ca, identity, server_name: None },
-            None => ensure!(
-                self.store_ca.is_none() && identity.is_none(),
-                "certificates for the store need a rediss:// URL"
-            ),
-        }
+        let tls = ClientTls {
+            authorities: Authorities::instead_of_system(self.store_ca),
+            identity: KeyPair::of(self.store_cert, self.store_key),
+            ..ClientTls::default()
+        };
+        let tls = tls.if_wanted(main.tls.is_some());
+        ensure!(
+            tls.is_some() == main.tls.is_some(),
+            "certificates for the store need a rediss:// URL"
+        );
+        main.tls = tls;
         Ok(Some(RedisConfig { main, per_second: None, prefix: checked_prefix(self.store_prefix)? }))
     }
 }
 
-pub(in crate::cli) fn checked_prefix(prefix: String) -> Result<String> {
+fn checked_prefix(prefix: String) -> Result<String> {
     ensure!(
         prefix.len() <= MAX_PREFIX_BYTES,
         "the key prefix is longer than {MAX_PREFIX_BYTES} bytes"

@@ -9,8 +9,16 @@ use tracing::level_filters::LevelFilter;
 use crate::cli::values;
 use crate::cli::variables::{Switch, TELEMETRY};
 use crate::net::Address;
-use crate::telemetry::ratelimit::{Mogrifier, StatsdConfig};
+use crate::telemetry::ratelimit::{Mogrifier, StatsdConfig, StatsdProtocol};
 use crate::telemetry::{self, LogFormat, TraceConfig, TraceProtocol};
+
+/// The variables that Datadog's clients turn into tags.
+const DATADOG_TAGS: [(&str, &str); 4] = [
+    ("DD_ENTITY_ID", "dd.internal.entity_id"),
+    ("DD_ENV", "env"),
+    ("DD_SERVICE", "service"),
+    ("DD_VERSION", "version"),
+];
 
 #[derive(Args)]
 #[command(next_help_heading = TELEMETRY)]
@@ -52,7 +60,7 @@ pub(in crate::cli) struct MetricsFlags {
     /// The part of a limit from which they count hits as near it
     #[arg(long, default_value = "0.8", value_parser = values::fraction)]
     pub near_limit_ratio: f64,
-    /// Send them to StatsD, over TCP
+    /// Send them to StatsD
     #[arg(long, switch(), default_value = "false")]
     use_statsd: bool,
     /// Send them to DogStatsD instead, over UDP
@@ -67,6 +75,9 @@ pub(in crate::cli) struct MetricsFlags {
     /// Its port
     #[arg(long, default_value = "8125")]
     statsd_port: u16,
+    /// How StatsD is reached
+    #[arg(long, default_value = "tcp", ignore_case = true)]
+    statsd_protocol: StatsdProtocol,
     /// How often they are sent
     #[arg(long, default_value = "10s", value_parser = values::positive_duration)]
     stats_flush_interval: Duration,
@@ -80,13 +91,25 @@ impl MetricsFlags {
         let mogrifiers = self
             .use_dog_statsd
             .then(|| self.use_dog_statsd_mogrifiers.iter().map(|name| mogrifier(name)).collect());
+        let (mut protocol, mut tags) =
+            (self.statsd_protocol, self.extra_tags.clone().unwrap_or_default());
+        if self.use_dog_statsd {
+            protocol = StatsdProtocol::Udp;
+            let tag = |(name, tag): (_, &str)| Some((tag.into(), values::variable(name)?));
+            tags.extend(DATADOG_TAGS.into_iter().filter_map(tag));
+        }
         let config = StatsdConfig {
+            protocol,
             address: values::host_and_port(&self.statsd_host, self.statsd_port),
             interval: self.stats_flush_interval,
-            tags: self.extra_tags.clone().unwrap_or_default(),
+            tags,
             mogrifiers: mogrifiers.transpose()?,
         };
         Ok((self.use_statsd || self.use_dog_statsd).then_some(config))
+    }
+
+    pub fn disable(&mut self) {
+        (self.use_prometheus, self.use_statsd, self.use_dog_statsd) = (false, false, false);
     }
 
     pub fn listener(&self) -> Option<(Address, String)> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::cli::values::{self, Pairs};
-use crate::net::tls::{ClientTls, KeyPair};
+use crate::net::tls::{Authorities, ClientTls, KeyPair};
 use crate::net::{Address, Target};
 use crate::server::XdsConfig;
 
@@ -45,9 +45,10 @@ pub(in crate::cli) struct XdsFlags {
 impl XdsFlags {
     pub fn config(self) -> Option<XdsConfig> {
         let tls = ClientTls {
-            ca: self.xds_ca,
+            authorities: Authorities::instead_of_system(self.xds_ca),
             identity: KeyPair::of(self.xds_cert, self.xds_key),
             server_name: self.xds_server_name,
+            any_name: false,
         };
         Some(XdsConfig {
             server: xds_server(self.xds?, tls.if_wanted(self.xds_tls)),

@@ -1,9 +1,14 @@
 use std::fmt::Display;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 
 use crate::net::tls::KeyPair;
+use crate::time::{MAX_WINDOW, parse_duration};
+
+/// Longer than any process lives. Manifests write Go's longest duration, 292 years, for this.
+pub(super) const FOREVER: Duration = Duration::from_micros(MAX_WINDOW);
 
 /// Variables by type. An error names its variable, and never quotes the value, which may be a secret.
 pub(super) struct Environment<'a>(Box<Lookup<'a>>);
@@ -37,13 +42,12 @@ impl<'a> Environment<'a> {
         Ok(self.parse(name, boolean)?.unwrap_or(false))
     }
 
-    pub fn key_pair(&self, certificate: &str, key: &str) -> Result<Option<KeyPair>> {
+    pub fn key_pair(&self, certificate: &str, key: &str) -> Option<KeyPair> {
         let paths = (self.path(certificate), self.path(key));
-        ensure!(
-            paths.0.is_some() == paths.1.is_some(),
-            "set both {certificate} and {key}, or neither"
-        );
-        Ok(KeyPair::of(paths.0, paths.1))
+        if paths.0.is_some() != paths.1.is_some() {
+            tracing::warn!("only one of {certificate} and {key} is set, so neither is used");
+        }
+        KeyPair::of(paths.0, paths.1)
     }
 
     /// A translated value, unless our own variable for the same setting is there.
@@ -58,4 +62,11 @@ pub(super) fn boolean(text: &str) -> Result<bool, &'static str> {
         "0" | "f" | "false" => Ok(false),
         _ => Err("write true or false"),
     }
+}
+
+/// A duration, unless it is zero, which Go's libraries take for no setting.
+pub(super) fn duration(text: &str) -> Result<Option<Duration>, &'static str> {
+    let duration = if text == "0" { Some(Duration::ZERO) } else { parse_duration(text) };
+    let duration = duration.ok_or("write a duration such as 500ms, 90s or 1h30m")?;
+    Ok(Some(duration.min(FOREVER)).filter(|it| !it.is_zero()))
 }

@@ -4,32 +4,25 @@
 //! first.
 
 mod environment;
+mod flags;
 mod redis;
+mod xds;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::{Args, Command, FromArgMatches};
+use anyhow::{Context, Result, bail};
 
-use self::environment::Environment;
-use super::flags::xds_server;
-use super::{serve::Serve, values, variables};
+use self::environment::{Environment, FOREVER};
+use super::{serve::Serve, values};
 use crate::net::Address;
-use crate::net::tls::{ClientTls, KeyPair, ServerTls};
-use crate::server::{self, Access, Config, NeededPolicy, PolicySource, XdsConfig};
-
-/// Where the two programs' defaults differ.
-const DEFAULTS: [(&str, &str); 4] = [
-    ("log_level", "warn"),
-    ("use_statsd", "true"),
-    ("prometheus_addr", ":9090"),
-    ("tracing_service_name", "RateLimit"),
-];
+use crate::net::tls::{Authorities, ServerTls};
+use crate::server::{self, Access, Config, NeededPolicy, PolicySource, Ports};
 
 /// Arguments are ignored, as envoyproxy/ratelimit ignores them.
 pub(super) fn run() -> Result<ExitCode> {
-    let serve = Serve::from_arg_matches(&flags().get_matches_from(["ratelimit"]))?;
+    let serve = flags::read()?;
     let _logging = serve.logs.start();
     let config = translate(serve, &Environment::new(values::variable))?;
     if config.redis.is_none() {
@@ -41,16 +34,11 @@ pub(super) fn run() -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn flags() -> Command {
-    let with_default =
-        |command: Command, (flag, value)| command.mut_arg(flag, |arg| arg.default_value(value));
-    variables::bind(
-        DEFAULTS.into_iter().fold(Serve::augment_args(Command::new("ratelimit")), with_default),
-    )
-}
-
-fn translate(serve: Serve, env: &Environment) -> Result<Config> {
+fn translate(mut serve: Serve, env: &Environment) -> Result<Config> {
     let overlay = serve.xds.xds_overlay.clone();
+    if env.switch("DISABLE_STATS")? {
+        serve.metrics.disable();
+    }
     let mut config = serve.config()?;
     match env.text("BACKEND_TYPE").unwrap_or("redis".into()).to_lowercase().as_str() {
         "redis" => {}
@@ -72,29 +60,26 @@ fn translate(serve: Serve, env: &Environment) -> Result<Config> {
     if let Access::Local = config.access {
         config.access = Access::ReadOnlyPages;
     }
-    let age = env
-        .parse("GRPC_MAX_CONNECTION_AGE", values::duration)?
-        .unwrap_or(std::time::Duration::from_secs(86_400));
+    config.ports = Ports::Shared;
+    let age = env.parse("GRPC_MAX_CONNECTION_AGE", environment::duration)?;
+    let age = age.unwrap_or(Some(Duration::from_secs(86_400)));
     if let Some(age) = env.unless_ours("WEIR_MAX_CONNECTION_AGE", age) {
-        config.max_connection_age = Some(age).filter(|age| !age.is_zero());
+        config.max_connection_age = age;
     }
-    config.connection_grace = env
-        .parse("GRPC_MAX_CONNECTION_AGE_GRACE", values::duration)?
-        .unwrap_or(config.connection_grace);
+    if let Some(grace) = env.parse("GRPC_MAX_CONNECTION_AGE_GRACE", environment::duration)? {
+        config.connection_grace = grace.unwrap_or(FOREVER);
+    }
     config.tls = config.tls.or(server_tls(env)?);
     config.redis = config.redis.or(redis::config(env)?);
     let strict = env.switch("HEALTHY_WITH_AT_LEAST_ONE_CONFIG_LOADED")?;
     config.health_needs_policy = if strict { NeededPolicy::NotEmpty } else { NeededPolicy::None };
     config.health_needs_redis = env.switch("REDIS_HEALTH_CHECK_ACTIVE_CONNECTION")?;
-    if env.switch("DISABLE_STATS")? {
-        (config.statsd, config.ratelimit_metrics) = (None, None);
-    }
     if let PolicySource::Files { .. } = config.policy {
         let forced = env.switch("FORCE_START_WITHOUT_INITIAL_CONFIG")?;
         config.policy =
             match env.text("CONFIG_TYPE").unwrap_or("FILE".into()).to_uppercase().as_str() {
                 "FILE" => PolicySource::Files { paths: policy_paths(env)?, required: !forced },
-                "GRPC_XDS_SOTW" => PolicySource::Xds(xds(env, overlay)?.into()),
+                "GRPC_XDS_SOTW" => PolicySource::Xds(xds::config(env, overlay)?.into()),
                 other => bail!("CONFIG_TYPE must be FILE or GRPC_XDS_SOTW, but it is {other}"),
             };
     }
@@ -113,23 +98,35 @@ fn address(env: &Environment, host: &str, port: &str, usual_port: u16) -> Result
 }
 
 fn grpc_address(env: &Environment) -> Result<Address> {
-    let tcp = address(env, "GRPC_HOST", "GRPC_PORT", 8_081)?;
-    Ok(env.path("GRPC_UDS").map_or(tcp, Address::Unix))
+    let Some(path) = env.text("GRPC_UDS") else {
+        return address(env, "GRPC_HOST", "GRPC_PORT", 8_081);
+    };
+    // Go writes the name of an abstract socket with `@`.
+    Ok(Address::Unix(
+        path.strip_prefix('@').map_or(path.clone(), |name| format!("\0{name}")).into(),
+    ))
 }
 
 fn server_tls(env: &Environment) -> Result<Option<ServerTls>> {
     if !env.switch("GRPC_SERVER_USE_TLS")? {
         return Ok(None);
     }
-    let identity = env.key_pair("GRPC_SERVER_TLS_CERT", "GRPC_SERVER_TLS_KEY")?;
-    let identity = identity
+    let identity = env
+        .key_pair("GRPC_SERVER_TLS_CERT", "GRPC_SERVER_TLS_KEY")
         .context("GRPC_SERVER_USE_TLS needs GRPC_SERVER_TLS_CERT and GRPC_SERVER_TLS_KEY")?;
-    let (client_ca, name) = (env.path("GRPC_CLIENT_TLS_CACERT"), env.text("GRPC_CLIENT_TLS_SAN"));
-    ensure!(
-        name.is_none() || client_ca.is_some(),
-        "GRPC_CLIENT_TLS_SAN needs GRPC_CLIENT_TLS_CACERT"
-    );
-    Ok(Some(ServerTls { identity, client_ca, client_names: name.into_iter().collect() }))
+    let (file, name) = (env.path("GRPC_CLIENT_TLS_CACERT"), env.text("GRPC_CLIENT_TLS_SAN"));
+    let (client_authorities, client_names) = match (file, name) {
+        (Some(file), Some(name)) => (Some(Authorities::FileAndSystem(file)), vec![name]),
+        // With no name to demand, the system's authorities would let in anyone who owns a domain.
+        (Some(file), None) => (Some(Authorities::File(file)), Vec::new()),
+        (None, name) => {
+            name.inspect(|_| tracing::warn!(
+                "GRPC_CLIENT_TLS_SAN does nothing without GRPC_CLIENT_TLS_CACERT, so any client may connect"
+            ));
+            (None, Vec::new())
+        }
+    };
+    Ok(Some(ServerTls { identity, client_authorities, client_names }))
 }
 
 fn policy_paths(env: &Environment) -> Result<Vec<PathBuf>> {
@@ -157,47 +154,13 @@ fn policy_paths(env: &Environment) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn xds(env: &Environment, overlay: Option<PathBuf>) -> Result<XdsConfig> {
-    let address = env.parse("CONFIG_GRPC_XDS_SERVER_URL", |url| {
-        url.strip_prefix("dns:///").unwrap_or(url).parse()
-    })?;
-    let identity: Option<KeyPair> =
-        env.key_pair("CONFIG_GRPC_XDS_CLIENT_TLS_CERT", "CONFIG_GRPC_XDS_CLIENT_TLS_KEY")?;
-    let tls = ClientTls {
-        ca: env.path("CONFIG_GRPC_XDS_SERVER_TLS_CACERT"),
-        identity,
-        server_name: env.text("CONFIG_GRPC_XDS_SERVER_TLS_SAN"),
-    };
-    let headers = env.parse("CONFIG_GRPC_XDS_CLIENT_ADDITIONAL_HEADERS", |text| {
-        let header = |(name, value): (String, String)| {
-            Some((name.parse::<http::HeaderName>().ok()?, value.parse().ok()?))
-        };
-        values::labels(text)?
-            .into_iter()
-            .map(header)
-            .collect::<Option<_>>()
-            .ok_or("it has a header that is not valid")
-    })?;
-    Ok(XdsConfig {
-        server: xds_server(
-            address.unwrap_or(Address::Tcp("localhost:18000".into())),
-            env.switch("CONFIG_GRPC_XDS_SERVER_USE_TLS")?.then_some(tls),
-        ),
-        node_id: env.text("CONFIG_GRPC_XDS_NODE_ID").unwrap_or("default".into()),
-        node_metadata: env
-            .parse("CONFIG_GRPC_XDS_NODE_METADATA", values::assignments)?
-            .unwrap_or_default(),
-        headers: headers.unwrap_or_default(),
-        overlay,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::cli::variables;
 
     /// The variables in the rows of the manual's table that say `treatment`.
     fn documented(treatment: &str) -> BTreeSet<String> {
@@ -219,7 +182,8 @@ mod tests {
                 read.borrow_mut().insert(name.to_owned());
                 let value = match name {
                     "CONFIG_TYPE" => source,
-                    "GRPC_SERVER_USE_TLS" | "REDIS_PERSECOND" => "true",
+                    "GRPC_SERVER_USE_TLS" | "REDIS_PERSECOND" | "REDIS_TLS" => "true",
+                    "CONFIG_GRPC_XDS_SERVER_USE_TLS" => "true",
                     "GRPC_SERVER_TLS_CERT"
                     | "GRPC_SERVER_TLS_KEY"
                     | "REDIS_URL"
@@ -228,12 +192,12 @@ mod tests {
                 };
                 Some(value.into())
             };
-            let serve = Serve::from_arg_matches(&flags().get_matches_from(["ratelimit"])).unwrap();
+            let serve = flags::read().unwrap();
             translate(serve, &Environment::new(lookup)).unwrap();
         }
         let mut read = read.into_inner();
         read.retain(|name| !name.starts_with("WEIR_"));
-        read.extend(flags().get_arguments().filter_map(variables::inherited_name));
+        read.extend(flags::command().get_arguments().filter_map(variables::inherited_name));
         let listed: BTreeSet<_> = &documented("honoured") | &documented("refused");
         let listed = listed.into_iter().filter(|name| !name.contains('*')).collect();
         assert_eq!(read.symmetric_difference(&listed).collect::<Vec<_>>(), [""; 0]);

@@ -1,11 +1,16 @@
 //! The `REDIS_*` variables.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::environment::Environment;
-use crate::cli::{flags::checked_prefix, values};
-use crate::net::tls::ClientTls;
-use crate::store::redis::{Deployment, Endpoint, Kind, Login, RedisConfig, RedisTls};
+use crate::cli::values;
+use crate::net::tls::{Authorities, ClientTls};
+use crate::store::redis::{Deployment, Endpoint, Kind, Login, RedisConfig};
+
+/// Where envoyproxy/ratelimit looks for a proxy's sockets when it is given no URL.
+const SOCKETS: &str = "/var/run/nutcracker";
 
 pub(super) fn config(env: &Environment) -> Result<Option<RedisConfig>> {
     ensure!(
@@ -13,22 +18,24 @@ pub(super) fn config(env: &Environment) -> Result<Option<RedisConfig>> {
         "REDIS_AWS_IAM_AUTH is set, but Weir logs in only with a password"
     );
     let per_second = env.switch("REDIS_PERSECOND")?;
-    let Some(main) = deployment(env, "REDIS_")? else {
+    let Some(main) = deployment(env, "REDIS_", "ratelimit.sock")? else {
         ensure!(!per_second, "REDIS_PERSECOND needs REDIS_URL");
         return Ok(None);
     };
     let per_second = per_second.then(|| {
-        deployment(env, "REDIS_PERSECOND_")?.context("REDIS_PERSECOND needs REDIS_PERSECOND_URL")
+        deployment(env, "REDIS_PERSECOND_", "ratelimitpersecond.sock")?
+            .context("REDIS_PERSECOND needs REDIS_PERSECOND_URL")
     });
-    let prefix = checked_prefix(env.text("CACHE_KEY_PREFIX").unwrap_or_default() + "weir:")
-        .context("CACHE_KEY_PREFIX is not valid")?;
+    let prefix = env.text("CACHE_KEY_PREFIX").unwrap_or_default() + "weir:";
     Ok(Some(RedisConfig { main, per_second: per_second.transpose()?, prefix }))
 }
 
-fn deployment(env: &Environment, prefix: &str) -> Result<Option<Deployment>> {
+fn deployment(env: &Environment, prefix: &str, socket: &str) -> Result<Option<Deployment>> {
     let name = |suffix| format!("{prefix}{suffix}");
     let choice = |suffix| env.text(&name(suffix)).map(|text| text.trim().to_lowercase());
-    let Some(url) = env.text(&name("URL")) else { return Ok(None) };
+    // The proxy may not have made its socket yet.
+    let usual = || Path::new(SOCKETS).is_dir().then(|| format!("{SOCKETS}/{socket}"));
+    let Some(url) = env.text(&name("URL")).or_else(usual) else { return Ok(None) };
     let login = |text: String| match text.split_once(':') {
         Some((user, password)) => Login {
             user: Some(user.to_owned()).filter(|it| !it.is_empty()),
@@ -45,7 +52,7 @@ fn deployment(env: &Environment, prefix: &str) -> Result<Option<Deployment>> {
         env.text(&name("SENTINEL_AUTH")).map(login),
     );
 
-    let mut items = url.split(',').map(str::trim);
+    let mut items = url.split(',').map(str::trim).filter(|item| !item.is_empty());
     let kind = match choice("TYPE").as_deref() {
         None | Some("single") => Kind::Single,
         Some("cluster") => Kind::Cluster,
@@ -55,16 +62,23 @@ fn deployment(env: &Environment, prefix: &str) -> Result<Option<Deployment>> {
         },
         Some(_) => bail!("{} must be SINGLE, SENTINEL or CLUSTER", name("TYPE")),
     };
-    let socket_type = choice("SOCKET_TYPE");
+    // Sentinels and clusters are reached by TCP, whatever it says.
+    let socket_type = choice("SOCKET_TYPE").filter(|_| matches!(kind, Kind::Single));
     ensure!(
         matches!(socket_type.as_deref(), None | Some("unix" | "tcp" | "tcp4" | "tcp6")),
         "{} must be tcp or unix",
         name("SOCKET_TYPE")
     );
+    let is_path = |item: &str| match socket_type.as_deref() {
+        Some("unix") => item.contains('/') || !item.contains(':'),
+        None => item.contains('/'),
+        Some(_) => false,
+    };
     let server = |item: &str| match item.split_once("://") {
-        Some(_) => Deployment::parse(item),
-        None if item.contains('/') && matches!(socket_type.as_deref(), None | Some("unix")) => {
-            Ok(Deployment::at(Endpoint::Unix(item.into())))
+        Some(_) => Deployment::parse(&as_our_url(item, auth.is_some())),
+        None if is_path(item) => Ok(Deployment::at(Endpoint::Unix(item.into()))),
+        None if item.starts_with(':') && !item.starts_with("::") => {
+            Endpoint::parse(&format!("localhost{item}"), 0).map(Deployment::at)
         }
         None => Endpoint::parse(item, 6_379).map(Deployment::at),
     };
@@ -85,18 +99,42 @@ fn deployment(env: &Environment, prefix: &str) -> Result<Option<Deployment>> {
         name("TYPE")
     );
 
-    let files = ClientTls {
-        ca: env.path("REDIS_TLS_CACERT"),
-        identity: env.key_pair("REDIS_TLS_CLIENT_CERT", "REDIS_TLS_CLIENT_KEY")?,
+    let any_name = env.switch("REDIS_TLS_SKIP_HOSTNAME_VERIFICATION")?;
+    let tls = (env.switch(&name("TLS"))? || first.tls.is_some()).then(|| ClientTls {
+        authorities: Authorities::besides_system(env.path("REDIS_TLS_CACERT")),
+        identity: env.key_pair("REDIS_TLS_CLIENT_CERT", "REDIS_TLS_CLIENT_KEY"),
         server_name: None,
-    };
-    let tls =
-        RedisTls { files, any_host_name: env.switch("REDIS_TLS_SKIP_HOSTNAME_VERIFICATION")? };
+        any_name,
+    });
+    let Login { user, password } = auth.unwrap_or_default();
     Ok(Some(Deployment {
         kind,
         seeds: servers.into_iter().flat_map(|server| server.seeds).collect(),
-        login: auth.unwrap_or(first.login),
+        login: Login {
+            user: user.or(first.login.user),
+            password: password.or(first.login.password),
+        },
         database: first.database,
-        tls: (env.switch(&name("TLS"))? || first.tls.is_some()).then_some(tls),
+        tls,
     }))
+}
+
+/// Go's client ignores the parameters that it does not know, and may find the login among the others.
+/// When the password comes from elsewhere, a lone word before `@` is the user.
+fn as_our_url(url: &str, has_password: bool) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let parameter =
+        |name| query.split('&').find_map(|it| it.strip_prefix(name)).unwrap_or_default();
+    let (user, password) = match login.split_once(':') {
+        Some(both) => both,
+        None if login.is_empty() => (parameter("username="), parameter("password=")),
+        None if has_password || !parameter("password=").is_empty() => {
+            (login, parameter("password="))
+        }
+        None => ("", login),
+    };
+    let kept = query.split('&').filter(|it| it.starts_with("db=") || it.starts_with("sentinel_"));
+    format!("{scheme}://{user}:{password}@{place}?{}", kept.collect::<Vec<_>>().join("&"))
 }

@@ -1,13 +1,15 @@
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::time::Duration;
 use std::{fmt, fs, io};
 
 use anyhow::Context;
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream, lookup_host};
 
 use crate::net::{Address, Io};
+use crate::server::Ports;
 
 const BACKLOG: u32 = 4_096;
 
@@ -29,29 +31,34 @@ pub(super) enum Accepted {
 }
 
 impl Listener {
-    pub async fn bind(address: &Address, purpose: &str) -> anyhow::Result<Self> {
+    pub async fn bind(address: &Address, purpose: &str, ports: Ports) -> anyhow::Result<Self> {
         match address {
-            Address::Tcp(address) => Self::bind_tcp(address).await,
+            Address::Tcp(address) => Self::bind_tcp(address, ports).await,
             Address::Unix(path) => Self::bind_unix(path),
         }
         .with_context(|| format!("cannot listen for {purpose} on {address}"))
     }
 
-    async fn bind_tcp(address: &str) -> io::Result<Self> {
-        let mut address =
-            lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
-        let socket = match address {
-            SocketAddr::V4(_) => TcpSocket::new_v4()?,
-            SocketAddr::V6(_) => match TcpSocket::new_v6() {
-                // `::` means every interface, also on a machine that has no IPv6.
-                Err(_) if address.ip().is_unspecified() => {
-                    address.set_ip(Ipv4Addr::UNSPECIFIED.into());
-                    TcpSocket::new_v4()?
-                }
-                socket => socket?,
-            },
-        };
+    /// As Go does, it prefers a name's IPv4 address, and takes `0.0.0.0` and `::` alike to mean every
+    /// interface of both families.
+    async fn bind_tcp(address: &str, ports: Ports) -> io::Result<Self> {
+        let address = lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6);
+        let mut address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
+        if address.ip().is_unspecified() {
+            let has_ipv6 = TcpSocket::new_v6().is_ok();
+            address.set_ip(if has_ipv6 {
+                Ipv6Addr::UNSPECIFIED.into()
+            } else {
+                Ipv4Addr::UNSPECIFIED.into()
+            });
+        }
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        if address.is_ipv6() {
+            SockRef::from(&socket).set_only_v6(false)?;
+        }
         socket.set_reuseaddr(true)?;
+        // Asked for any port, the kernel could otherwise choose one that another process shares.
+        socket.set_reuseport(ports == Ports::Shared && address.port() != 0)?;
         socket.bind(address)?;
         let listener = socket.listen(BACKLOG)?;
         Ok(Self {
@@ -101,7 +108,7 @@ impl Listener {
         match &self.socket {
             Socket::Tcp(listener) => {
                 let (stream, peer) = listener.accept().await?;
-                Ok(Accepted::Tcp(stream.into_std()?, peer.ip()))
+                Ok(Accepted::Tcp(stream.into_std()?, peer.ip().to_canonical()))
             }
             Socket::Unix(listener) => Ok(Accepted::Unix(listener.accept().await?.0.into_std()?)),
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 
-use crate::net::tls::ClientTls;
+use crate::net::{Address, tls::ClientTls};
 
 const DEFAULT_PORT: u16 = 6_379;
 const SENTINEL_PORT: u16 = 26_379;
@@ -19,7 +19,7 @@ pub(crate) struct Deployment {
     pub seeds: Vec<Endpoint>,
     pub login: Login,
     pub database: i64,
-    pub tls: Option<RedisTls>,
+    pub tls: Option<ClientTls>,
 }
 
 #[derive(Clone)]
@@ -39,12 +39,6 @@ pub(crate) enum Endpoint {
 pub(crate) struct Login {
     pub user: Option<String>,
     pub password: Option<String>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct RedisTls {
-    pub files: ClientTls,
-    pub any_host_name: bool,
 }
 
 impl Deployment {
@@ -119,7 +113,7 @@ impl Deployment {
             seeds,
             login,
             database,
-            tls: (transport == "rediss").then(RedisTls::default),
+            tls: (transport == "rediss").then(ClientTls::default),
         })
     }
 }
@@ -140,6 +134,13 @@ impl Endpoint {
             "it needs a host name or address; only sentinels and clusters take several"
         );
         Ok(Self::Tcp(host.into(), port))
+    }
+
+    pub(super) fn address(&self) -> Address {
+        match self {
+            Self::Tcp(..) => Address::Tcp(self.to_string()),
+            Self::Unix(path) => Address::Unix(path.clone()),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ mod records;
 mod routes;
 mod script;
 
-pub(crate) use config::{Deployment, Endpoint, Kind, Login, RedisTls};
+pub(crate) use config::{Deployment, Endpoint, Kind, Login};
 pub(crate) use records::TableEdit;
 
 use std::sync::Arc;
@@ -25,8 +25,9 @@ use tokio::runtime::Handle;
 
 use self::routes::Routes;
 use super::Key;
-use crate::time::Clock;
+use crate::time::{Clock, SystemClock};
 
+const SLOTS: u16 = 16_384;
 /// For how long after a failure the store counts as unavailable.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
 
@@ -68,13 +69,15 @@ struct Shared {
 }
 
 impl RedisConfig {
-    /// Unusable files should stop the start, though an absent Redis does not.
-    pub fn check_certificates(&self) -> anyhow::Result<()> {
-        [&self.main]
-            .into_iter()
-            .chain(&self.per_second)
-            .flat_map(|it| &it.tls)
-            .try_for_each(|tls| tls.files.load().map(drop))
+    /// Unusable files stop the start, and so does a server with which TLS fails: waiting would mend
+    /// neither. An absent Redis does not.
+    pub async fn check_tls(&self) -> anyhow::Result<()> {
+        for routes in
+            RedisStore::new(self.clone(), &[], Arc::new(SystemClock::default()), false).routes
+        {
+            routes.check_tls().await?;
+        }
+        Ok(())
     }
 }
 
@@ -86,7 +89,8 @@ impl RedisStore {
         clock: Arc<dyn Clock>,
         lend_clock: bool,
     ) -> Self {
-        let prefix = format!("{}v1:", config.prefix).into();
+        // With empty braces first, a cluster would ignore our tags and scatter a script's keys.
+        let prefix = format!("{}v1:", config.prefix.replace("{}", "{_}")).into();
         let shared = Arc::new(Shared { prefix, clock, lend_clock, last_failure: Mutex::default() });
         let deployments = [config.main].into_iter().chain(config.per_second);
         Self {
@@ -128,6 +132,14 @@ impl Shared {
         key.extend_from_slice(&[b'{', high, low, b'}']);
         key.extend_from_slice(name);
         key
+    }
+
+    /// The cluster's slot for the keys of a tag. The first braces count, which may be the prefix's.
+    fn slot(&self, tag: u8) -> u16 {
+        let key = self.key(tag, b"");
+        let inside = key.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
+        let hashed = inside.split(|byte| *byte == b'}').next().unwrap_or_default();
+        crc16::State::<crc16::XMODEM>::calculate(hashed) % SLOTS
     }
 
     /// Completes a command that applies operations.

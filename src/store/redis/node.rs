@@ -1,27 +1,30 @@
 //! One Redis server, and the connections to it.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
-use redis::{AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, ConnectionAddr, FromRedisValue};
-use redis::{IntoConnectionInfo, RedisConnectionInfo, RedisError, RedisResult, TlsCertificates};
-use tokio::sync::Mutex;
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo, RedisResult};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{sync::Mutex, time::timeout};
 
-use super::config::{Endpoint, Login, RedisTls};
+use super::config::{Endpoint, Login};
 use super::lane::Lane;
-use crate::{net::tls, threads};
+use crate::net::Io;
+use crate::net::tls::{ClientTls, Protocol, TlsFailure};
+use crate::threads;
 
 /// A server that has not answered for this long is making no progress.
 pub(super) const STALL: Duration = Duration::from_millis(500);
+const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How to open a connection to one server.
 pub(super) struct Dialer {
     pub endpoint: Endpoint,
     pub login: Login,
     pub database: i64,
-    pub tls: Option<RedisTls>,
+    pub tls: Option<ClientTls>,
 }
 
 pub(super) struct Node {
@@ -60,33 +63,7 @@ impl Node {
 }
 
 impl Dialer {
-    /// Certificates are read afresh each time.
     pub async fn dial(&self) -> RedisResult<MultiplexedConnection> {
-        let mut address = match (self.endpoint.clone(), &self.tls) {
-            (Endpoint::Unix(path), _) => ConnectionAddr::Unix(path),
-            (Endpoint::Tcp(host, port), None) => ConnectionAddr::Tcp(host, port),
-            (Endpoint::Tcp(host, port), Some(_)) => {
-                ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None }
-            }
-        };
-        if let Some(RedisTls { files, any_host_name }) = &self.tls {
-            let read = |path: &std::path::PathBuf| {
-                tls::read(path).map_err(|error| std::io::Error::other(format!("{error:#}")))
-            };
-            let identity = files.identity.as_ref().map(|pair| {
-                Ok::<_, RedisError>(ClientTlsConfig {
-                    client_cert: read(&pair.certificate)?,
-                    client_key: read(&pair.key)?,
-                })
-            });
-            let certificates = TlsCertificates {
-                client_tls: identity.transpose()?,
-                root_cert: files.ca.as_ref().map(read).transpose()?,
-            };
-            address =
-                Client::build_with_tls(address, certificates)?.get_connection_info().addr().clone();
-            address.set_danger_accept_invalid_hostnames(*any_host_name);
-        }
         let mut settings =
             RedisConnectionInfo::default().set_db(self.database).set_skip_set_lib_name();
         if let Some(user) = &self.login.user {
@@ -95,13 +72,32 @@ impl Dialer {
         if let Some(password) = &self.login.password {
             settings = settings.set_password(password);
         }
-        let info = address
-            .into_connection_info()?
-            .set_redis_settings(settings)
-            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(2 * STALL))
-            .set_response_timeout(Some(STALL));
-        Client::open(info)?.get_multiplexed_async_connection_with_config(&config).await
+        let config = AsyncConnectionConfig::new().set_response_timeout(Some(STALL));
+        let open = async {
+            MultiplexedConnection::new_with_config(&settings, self.connect().await?, config).await
+        };
+        let (connection, driver) = timeout(DIAL_TIMEOUT, open).await.map_err(io::Error::from)??;
+        // It ends when the connection's last clone is dropped.
+        tokio::spawn(driver);
+        Ok(connection)
+    }
+
+    /// Whether TLS works, or None if the server cannot be reached to find out.
+    pub async fn try_tls(&self) -> Option<Result<(), TlsFailure>> {
+        let exchange = async {
+            let mut stream = self.connect().await?;
+            // In TLS 1.3 a server refuses our certificate after the handshake, in place of a reply.
+            let _ = stream.write_all(b"PING\r\n").await;
+            stream.read_u8().await
+        };
+        match timeout(DIAL_TIMEOUT, exchange).await.ok()? {
+            Ok(_) => Some(Ok(())),
+            Err(error) => TlsFailure::of(&error).map(Err),
+        }
+    }
+
+    async fn connect(&self) -> io::Result<Box<dyn Io>> {
+        let tls = self.tls.as_ref().filter(|_| matches!(self.endpoint, Endpoint::Tcp(..)));
+        self.endpoint.address().connect_with(tls, Protocol::Other).await
     }
 }

@@ -3,20 +3,22 @@
 //! The `redis` crate's cluster client is not used: it sends a command again after a broken
 //! connection, which could charge a call twice, and one dead node would stall the calls of all.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use anyhow::Context;
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
+use futures_util::future::join_all;
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisResult, Value};
 use tokio::runtime::Handle;
 
 use super::config::{Deployment, Endpoint, Kind};
 use super::lane::{Lane, is_redirect};
-use super::node::{Dialer, Node};
+use super::node::{Dialer, Node, STALL};
 use super::{Shared, script::Script};
 
-const SLOTS: u16 = 16_384;
 const MAX_REDIRECTS: usize = 4;
 
 pub(super) struct Routes {
@@ -84,6 +86,23 @@ impl Routes {
         failure.inspect(|(informant, error)| self.shared.note_failure(informant, error));
     }
 
+    /// Fails if TLS fails with a master, or with all the seeds that answer.
+    pub async fn check_tls(&self) -> anyhow::Result<()> {
+        let Some(tls) = &self.deployment.tls else { return Ok(()) };
+        tls.load()?;
+        let try_tls = async |endpoint: &Endpoint| {
+            let outcome = self.dialer(endpoint.clone(), false).try_tls().await?;
+            Some(outcome.with_context(|| format!("TLS to Redis at {endpoint} fails")))
+        };
+        let seeds = join_all(self.deployment.seeds.iter().map(&try_tls)).await;
+        let Some(best) = seeds.into_iter().flatten().reduce(Result::or) else { return Ok(()) };
+        best?;
+        let _ = tokio::time::timeout(4 * STALL, self.discover()).await;
+        let masters = self.masters.load_full();
+        let masters: HashSet<_> = masters.iter().flatten().map(|it| &it.dialer.endpoint).collect();
+        join_all(masters.into_iter().map(&try_tls)).await.into_iter().flatten().collect()
+    }
+
     /// Runs a script on the master of `tag`, following redirects. Nothing that ran is sent again.
     pub async fn run<T: FromRedisValue>(
         &self,
@@ -131,9 +150,10 @@ impl Routes {
                 let ranges: Vec<_> =
                     ranges.iter().filter_map(|range| slot_range(range, informant)).collect();
                 let master = |tag| {
+                    let slot = self.shared.slot(tag);
                     ranges
                         .iter()
-                        .find(|(slots, _)| slots.contains(&slot_of(tag)))
+                        .find(|(slots, _)| slots.contains(&slot))
                         .map(|(_, master)| master.clone())
                 };
                 ranges.first().ok_or((ErrorKind::Client, "the cluster has no slots assigned"))?;
@@ -199,8 +219,4 @@ fn slot_range(
 
 fn host_of(endpoint: &Endpoint) -> &str {
     if let Endpoint::Tcp(host, _) = endpoint { host } else { "localhost" }
-}
-
-fn slot_of(tag: u8) -> u16 {
-    crc16::State::<crc16::XMODEM>::calculate(&super::tag_text(tag)) % SLOTS
 }

@@ -2,13 +2,13 @@
 
 mod statsd;
 
-pub(crate) use statsd::{Mogrifier, Statsd, StatsdConfig};
+pub(crate) use statsd::{Mogrifier, Statsd, StatsdConfig, StatsdProtocol};
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Meters, exposition::Exposition};
+use super::{Meters, exposition::Exposition, process};
 use crate::Engine;
 use crate::stats::{Count, Kind, Totals};
 
@@ -60,6 +60,7 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
         .sample(&[METHOD], service.requests);
     out.histogram("ratelimit_service_response_time_seconds", "The time that gRPC calls took.")
         .latency(METHOD, &meters.grpc_latency);
+    process::describe(&mut out);
     out.0
 }
 

@@ -1,4 +1,4 @@
-//! The same statistics for StatsD, over TCP, or for DogStatsD, over UDP.
+//! The same statistics for StatsD or DogStatsD.
 
 use std::collections::HashMap;
 use std::io;
@@ -16,10 +16,19 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 /// Fits an Ethernet frame.
 const MAX_DATAGRAM_BYTES: usize = 1_400;
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum StatsdProtocol {
+    #[value(aliases = ["tcp4", "tcp6"])]
+    Tcp,
+    #[value(aliases = ["udp4", "udp6"])]
+    Udp,
+}
+
 #[derive(Clone)]
 pub(crate) struct StatsdConfig {
     /// `HOST:PORT`.
     pub address: String,
+    pub protocol: StatsdProtocol,
     pub interval: Duration,
     pub tags: Vec<(String, String)>,
     /// Set for DogStatsD. The first that matches a name rewrites it.
@@ -113,7 +122,7 @@ impl Statsd {
     }
 
     async fn send(&mut self, lines: &[String]) -> io::Result<()> {
-        if self.config.mogrifiers.is_none() {
+        if self.config.protocol == StatsdProtocol::Tcp {
             // Writing to a connection that the other end has closed would lose this flush.
             let is_open = |stream: &TcpStream| {
                 stream.try_read(&mut [0]).is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)

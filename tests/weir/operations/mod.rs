@@ -1,6 +1,7 @@
 //! The server over its lifetime: reloads, restarts, certificates, abuse, and what operators see.
 
 mod admin;
+mod container;
 mod endurance;
 mod metrics;
 mod reload;

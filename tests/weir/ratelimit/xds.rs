@@ -129,3 +129,17 @@ async fn health_can_wait_for_the_first_policy() {
     ads.push("1", vec![("test", vec![rule("user", "", 5)])]).await;
     assert_eq!(http::get(&weir.http, "/healthcheck", &[]).await.status, 200);
 }
+
+#[tokio::test]
+async fn the_server_and_the_metadata_may_be_written_as_the_reference_takes_them() {
+    for host in ["127.0.0.1", "passthrough:///127.0.0.1", "dns:localhost", ""] {
+        let port = free_port();
+        let ads = Ads::start(port, None);
+        let _weir = start(&format!(
+            "CONFIG_TYPE=GRPC_XDS_SOTW CONFIG_GRPC_XDS_SERVER_URL={host}:{port}
+            CONFIG_GRPC_XDS_NODE_METADATA=key1:val1,key2=val2 CONFIG_GRPC_XDS_CLIENT_TLS_KEY=/absent"
+        ));
+        let metadata = ads.push("1", vec![]).await.node.unwrap().metadata.unwrap();
+        assert_eq!(metadata.fields.keys().collect::<Vec<_>>(), ["key2"]);
+    }
+}

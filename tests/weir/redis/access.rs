@@ -89,9 +89,10 @@ async fn mutual_tls() {
         "tls-port {port}\ntls-cert-file {certificate}\ntls-key-file {key}\ntls-ca-cert-file {ca}"
     ));
     let url = format!("rediss://127.0.0.1:{port}");
+    let policy = directory([("policy", user_policy(TWO).as_str())]);
     let serve = |ca| {
-        Weir::serve_with(
-            &user_policy(TWO),
+        Weir::start(
+            policy.path(),
             &[
                 ("WEIR_STORE", &url),
                 ("WEIR_STORE_CA", ca),
@@ -100,8 +101,8 @@ async fn mutual_tls() {
             ],
         )
     };
-    assert_works(&serve(&ca)).await;
-    assert_complains(&serve(&other), "invalid peer certificate").await;
+    assert_works(&serve(&ca).unwrap()).await;
+    assert_contains(&serve(&other).err().unwrap(), &["invalid peer certificate"]);
 }
 
 #[tokio::test]

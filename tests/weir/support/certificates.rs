@@ -1,4 +1,7 @@
+use std::process::Command;
+
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, SanType};
+use tempfile::TempDir;
 
 /// A certificate authority for one test.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -35,4 +38,35 @@ impl Authority {
             key: key.serialize_pem(),
         }
     }
+}
+
+/// A directory with `NAME.crt` and `NAME.key`, as `openssl` makes them, for these names:
+///
+/// - `ca` and `other`: self-signed, for `localhost`;
+/// - `leaf`, `v1` and `p521`: from `ca`, and for `localhost` except for `v1`, which can have no name;
+/// - `expired`: like `ca`, but out of date.
+pub fn awkward() -> TempDir {
+    let script = "new() { openssl req -newkey ec -pkeyopt ec_paramgen_curve:$2 -nodes -keyout $1.key -subj /CN=$1 $3; }
+        name='-addext subjectAltName=DNS:localhost'
+        issue='openssl x509 -req -CA ca.crt -CAkey ca.key -copy_extensions copy'
+        new ca P-256 \"$name -x509\" >ca.crt
+        new other P-256 \"$name -x509\" >other.crt
+        new leaf P-256 \"$name\" | $issue >leaf.crt
+        new p521 P-521 \"$name\" | $issue >p521.crt
+        # From OpenSSL 3.2, version 1 must be asked for.
+        v1=$(openssl req -help 2>&1 | grep -o -e -x509v1 || echo -x509)
+        new v1 P-256 \"$v1 -config /dev/null -CA ca.crt -CAkey ca.key\" >v1.crt
+        openssl x509 -in v1.crt -text | grep -q 'Version: 1'";
+    let files = TempDir::new().unwrap();
+    let made = Command::new("sh").args(["-ec", script]).current_dir(&files).output().unwrap();
+    assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+
+    let (mut params, key) =
+        (CertificateParams::new(["localhost".into()]).unwrap(), KeyPair::generate().unwrap());
+    (params.is_ca, params.not_after) =
+        (IsCa::Ca(BasicConstraints::Unconstrained), rcgen::date_time_ymd(2001, 1, 1));
+    std::fs::write(files.path().join("expired.crt"), params.self_signed(&key).unwrap().pem())
+        .unwrap();
+    std::fs::write(files.path().join("expired.key"), key.serialize_pem()).unwrap();
+    files
 }

@@ -37,6 +37,17 @@ pub fn command() -> Command {
     command
 }
 
+/// The binary under another name, in network and mount namespaces of its own, after a shell command.
+/// Its network is loopback alone.
+pub fn isolated(name: &str, setup: &str) -> Command {
+    let script = format!("ip link set lo up; {setup}; exec -a {name} \"$@\"");
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--net", "--mount", "bash", "-ec", &script, "bash"]);
+    command.arg(env!("CARGO_BIN_EXE_weir")).env_clear().stdin(Stdio::null());
+    command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin:/sbin");
+    command
+}
+
 pub fn run(command: &mut Command) -> Finished {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -113,11 +124,25 @@ impl Weir {
             process,
             grpc: address("grpc"),
             http: address("http"),
-            admin: address("admin"),
+            admin: serving["admin"].as_str().unwrap_or_default().into(),
             ratelimit_metrics: serving["metrics"].as_str().map(Into::into),
             log,
             _files: None,
         })
+    }
+
+    /// Runs a command of the binary in the network of an [`isolated`] server.
+    pub fn run_beside(&self, words: &str) -> Finished {
+        let target = format!("--target={}", self.process.0.id());
+        let mut command = Command::new("nsenter");
+        command.args([
+            &target,
+            "--user",
+            "--net",
+            "--preserve-credentials",
+            env!("CARGO_BIN_EXE_weir"),
+        ]);
+        run(command.args(words.split(' ')))
     }
 
     pub fn log(&self) -> String {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::mpsc;
-use tonic::{metadata::MetadataMap, transport::Endpoint};
+use tonic::metadata::MetadataMap;
 
 use super::{Parts, XdsConfig};
+use crate::net::tls::Protocol;
 use crate::policy::{Mistake, Mistakes};
 use crate::proto::xds::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient as Client;
 use crate::proto::xds::{DiscoveryRequest, DiscoveryResponse, RateLimitConfig, discovery_request};
@@ -62,17 +62,12 @@ impl<'a> Stream<'a> {
     }
 
     async fn converse(&mut self) -> anyhow::Result<std::convert::Infallible> {
-        let server = self.config.server.clone();
-        let endpoint = Endpoint::from_shared(format!("http://{}", server.address.authority()))?;
-        let endpoint = endpoint
-            .connect_timeout(server.timeout)
+        let server = &self.config.server;
+        let endpoint = server
+            .endpoint()?
             .http2_keep_alive_interval(KEEP_ALIVE)
             .keep_alive_timeout(server.timeout);
-        let connect = move |_| {
-            let server = server.clone();
-            async move { server.connect().await.map(TokioIo::new) }
-        };
-        let channel = endpoint.connect_with_connector(tower::service_fn(connect)).await?;
+        let channel = endpoint.connect_with_connector(server.connector(Protocol::Grpc)).await?;
 
         // A new stream names no version: a restarted server may use the old number for a new policy.
         let (requests, mut outgoing) = mpsc::channel(4);
