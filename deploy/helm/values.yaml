@@ -1,7 +1,7 @@
 image:
   # No image is published: build deploy/Dockerfile and push it.
   repository: registry.example.com/weir
-  # Defaults to the chart's appVersion.
+  # Defaults to the chart's appVersion. Keep the quotes: YAML reads 1.0 as 1.
   tag: ""
   pullSecrets: []
 
@@ -30,13 +30,13 @@ service:
   # Gives each pod's address in DNS, so that a STRICT_DNS cluster spreads calls over the pods.
   headless: false
 
-# "[::]" on an IPv6 cluster.
+# Every interface, by IPv4 and IPv6.
 listenHost: 0.0.0.0
 
 # Other settings, such as {WEIR_SHADOW_MODE: true}.
 env: {}
 
-# The limit leaves room above WEIR_MAX_MEMORY, which is 256MiB by default.
+# Weir fits its counters to the memory limit. This one is the least that gives them the full 256MiB.
 resources:
   requests: {cpu: 250m, memory: 128Mi}
   limits: {memory: 512Mi}

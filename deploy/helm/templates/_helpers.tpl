@@ -1,5 +1,10 @@
+{{- /* A Service's name starts with a letter and has no dots, but a release's need not. */}}
 {{- define "weir.name" -}}
-{{ contains "weir" .Release.Name | ternary .Release.Name (print .Release.Name "-weir") }}
+{{- $name := replace "." "-" .Release.Name }}
+{{- if regexMatch "^[0-9]" $name }}
+{{- $name = print "weir-" $name }}
+{{- end }}
+{{- contains "weir" $name | ternary $name (print $name "-weir") }}
 {{- end }}
 
 {{- define "weir.labels" -}}
@@ -8,7 +13,33 @@
 
 {{- define "weir.metadata" -}}
 metadata:
-  name: {{ include "weir.name" . }}
+  name: {{ include "weir.name" . | quote }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{ include "weir.labels" . }}
+{{- end }}
+
+{{- define "weir.replicas" -}}
+{{ kindIs "invalid" .Values.replicas | ternary 1 (int .Values.replicas) }}
+{{- end }}
+
+{{- /* Any value as text. Helm reads every number as a float, which `toString` gives an exponent. */}}
+{{- define "weir.text" -}}
+{{- if and (kindIs "float64" .) (ge (float64 .) 9007199254740992.0) }}
+{{- fail (printf "put quotes around %v: a number that large loses digits" .) }}
+{{- else if kindIs "string" . }}
+{{- . }}
+{{- else if not (kindIs "invalid" .) }}
+{{- toJson . }}
+{{- end }}
+{{- end }}
+
+{{- /* A map whose values Kubernetes takes only as text, without its nulls. */}}
+{{- define "weir.textMap" -}}
+{{- $map := dict }}
+{{- range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $_ := set $map $key (include "weir.text" $value) }}
+{{- end }}
+{{- end }}
+{{- toJson $map }}
 {{- end }}

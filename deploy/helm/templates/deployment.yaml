@@ -1,24 +1,50 @@
-{{- if and (gt (int .Values.replicas) 1) (not .Values.redis.url) }}
+{{- $replicas := include "weir.replicas" . | int }}
+{{- $store := include "weir.text" (.Values.redis).url }}
+{{- if and (gt $replicas 1) (not $store) }}
 {{- fail "several replicas need redis.url: without it each would admit the whole limit" }}
-{{- end -}}
+{{- end }}
+
+{{- $tag := include "weir.text" (.Values.image).tag | default .Chart.AppVersion }}
+{{- if and (kindIs "float64" (.Values.image).tag) (contains "." $tag) }}
+{{- fail "put quotes around image.tag: as a number, 1.10 is 1.1" }}
+{{- end }}
+
+{{- $host := include "weir.text" .Values.listenHost | default "0.0.0.0" | trimAll "[]" }}
+{{- $host = contains ":" $host | ternary (printf "[%s]" $host) $host }}
+{{- $env := dict "WEIR_GRPC" (print $host ":8081") "WEIR_HTTP" (print $host ":8080") }}
+{{- if include "weir.text" ((.Values.admin).tokenSecret).name }}
+{{- $_ := set $env "WEIR_ADMIN" (print $host ":6070") }}
+{{- end }}
+{{- if $store }}
+{{- $_ := set $env "WEIR_STORE" $store }}
+{{- end }}
+{{- $env = include "weir.textMap" .Values.env | fromJson | mergeOverwrite $env -}}
+
 apiVersion: apps/v1
 kind: Deployment
 {{ include "weir.metadata" . }}
 spec:
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ $replicas }}
   selector:
     matchLabels: {{ include "weir.labels" . }}
   template:
     metadata:
       labels: {{ include "weir.labels" . }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      annotations: {{ include "weir.textMap" .Values.podAnnotations }}
     spec:
       automountServiceAccountToken: false
       # A Service named weir would add WEIR_* variables.
       enableServiceLinks: false
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
+      imagePullSecrets:
+      {{- range (.Values.image).pullSecrets }}
+      - {{ include "weir.textMap" (kindIs "map" . | ternary . (dict "name" .)) }}
+      {{- end }}
+      nodeSelector: {{ include "weir.textMap" .Values.nodeSelector }}
+      tolerations:
+      {{- range .Values.tolerations }}
+      {{- $texts := include "weir.textMap" (omit . "tolerationSeconds") | fromJson }}
+      - {{ pick . "tolerationSeconds" | merge $texts | toJson }}
+      {{- end }}
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
@@ -27,25 +53,13 @@ spec:
           matchLabels: {{ include "weir.labels" . }}
       containers:
       - name: weir
-        image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+        image: {{ print (required "set image.repository" (.Values.image).repository) ":" $tag | quote }}
         command: [/bin/weir, serve, /etc/weir]
         env:
-        - {name: WEIR_GRPC, value: "{{ .Values.listenHost }}:8081"}
-        - {name: WEIR_HTTP, value: "{{ .Values.listenHost }}:8080"}
-        {{- if .Values.admin.tokenSecret.name }}
-        - {name: WEIR_ADMIN, value: "{{ .Values.listenHost }}:6070"}
-        - name: WEIR_ADMIN_TOKEN
-          valueFrom: {secretKeyRef: {{ toJson .Values.admin.tokenSecret }}}
-        {{- end }}
-        {{- with .Values.redis.url }}
-        - {name: WEIR_STORE, value: {{ quote . }}}
-        {{- end }}
-        {{- if .Values.redis.passwordSecret.name }}
-        - name: WEIR_STORE_PASSWORD
-          valueFrom: {secretKeyRef: {{ toJson .Values.redis.passwordSecret }}}
-        {{- end }}
-        {{- range $name, $value := .Values.env }}
-        - {name: {{ $name }}, value: {{ quote $value }}}
+        {{- include "weir.secret" (list "WEIR_ADMIN_TOKEN" (.Values.admin).tokenSecret "token") }}
+        {{- include "weir.secret" (list "WEIR_STORE_PASSWORD" (.Values.redis).passwordSecret "password") }}
+        {{- range $name, $value := $env }}
+        - {name: {{ quote $name }}, value: {{ quote $value }}}
         {{- end }}
         ports:
         - {name: grpc, containerPort: 8081}
@@ -66,4 +80,18 @@ spec:
         - {name: policy, mountPath: /etc/weir, readOnly: true}
       volumes:
       - name: policy
-        configMap: {name: {{ .Values.policyConfigMap | default (include "weir.name" .) }}}
+        configMap: {name: {{ include "weir.text" .Values.policyConfigMap | default (include "weir.name" .) | quote }}}
+
+{{- /* A variable from a Secret, if one is named. It takes the variable, the Secret and the usual key. */}}
+{{- define "weir.secret" }}
+{{- $secret := index . 1 | default dict }}
+{{- $key := include "weir.text" $secret.key | default (last .) }}
+{{- if include "weir.text" $secret.name }}
+        - name: {{ first . }}
+          valueFrom:
+            secretKeyRef:
+              name: {{ include "weir.text" $secret.name | quote }}
+              key: {{ quote $key }}
+              optional: {{ eq (toString $secret.optional) "true" }}
+{{- end }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if gt (int .Values.replicas) 1 }}
+{{- if gt (include "weir.replicas" . | int) 1 }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "weir.metadata" . }}

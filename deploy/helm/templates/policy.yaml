@@ -1,8 +1,8 @@
-{{- if not .Values.policyConfigMap }}
+{{- if not (include "weir.text" .Values.policyConfigMap) }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "weir.metadata" . }}
 data:
-  policy.yaml: |
-    {{- required "set policy or policyConfigMap" .Values.policy | trim | nindent 4 }}
+  {{- /* Quoted, so that it arrives byte for byte, however it is indented. */}}
+  policy.yaml: {{ required "set policy or policyConfigMap" .Values.policy | include "weir.text" | quote }}
 {{- end }}
