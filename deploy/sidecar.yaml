@@ -23,33 +23,41 @@ spec:
     metadata:
       labels: {app: app}
     spec:
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
       # A native sidecar (Kubernetes 1.29) starts before the application and stops after it.
       initContainers:
       - name: weir
         restartPolicy: Always
         image: registry.example.com/weir:0.1.0
-        # Probes come from outside the pod, and the application may want 8080.
-        command: [/bin/weir, serve, /etc/weir, "--http=0.0.0.0:8082", --max-memory=64MiB, --threads=1]
+        # The application may want 8080. Port 8082 serves /metrics.
+        command: [/bin/weir, serve, /etc/weir, "--http=0.0.0.0:8082", --threads=1]
+        # Istio sends HTTP, TCP and gRPC probes through its proxy, which may start only after this
+        # container has. It leaves commands alone. This one charges nothing.
         startupProbe:
-          httpGet: {path: /healthcheck, port: 8082}
+          exec: {command: [/bin/weir, usage, app, scope=pod]}
           periodSeconds: 1
+          timeoutSeconds: 5
           failureThreshold: 30
         livenessProbe:
-          httpGet: {path: /healthcheck, port: 8082}
+          exec: {command: [/bin/weir, usage, app, scope=pod]}
+          timeoutSeconds: 5
         resources:
           requests: {cpu: 50m, memory: 32Mi}
           limits: {memory: 128Mi}
         securityContext:
-          runAsNonRoot: true
           readOnlyRootFilesystem: true
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}
-          seccompProfile: {type: RuntimeDefault}
         volumeMounts:
         - {name: policy, mountPath: /etc/weir, readOnly: true}
       containers:
       - name: app
         image: registry.example.com/app
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
       volumes:
       - name: policy
         configMap: {name: app-weir}
