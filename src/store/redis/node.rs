@@ -83,16 +83,22 @@ impl Dialer {
     }
 
     /// Whether TLS works, or None if the server cannot be reached to find out.
-    pub async fn try_tls(&self) -> Option<Result<(), TlsFailure>> {
-        let exchange = async {
-            let mut stream = self.connect().await?;
+    pub async fn try_tls(&self) -> Option<anyhow::Result<()>> {
+        let ping = async |stream: io::Result<Box<dyn Io>>| {
+            let mut stream = stream?;
             // In TLS 1.3 a server refuses our certificate after the handshake, in place of a reply.
             let _ = stream.write_all(b"PING\r\n").await;
             stream.read_u8().await
         };
-        match timeout(DIAL_TIMEOUT, exchange).await.ok()? {
-            Ok(_) => Some(Ok(())),
-            Err(error) => TlsFailure::of(&error).map(Err),
+        match timeout(DIAL_TIMEOUT, async { ping(self.connect().await).await }).await {
+            Ok(Ok(_)) => Some(Ok(())),
+            Ok(Err(error)) => TlsFailure::of(&error).map(|failure| Err(failure.into())),
+            // Redis without TLS takes the handshake for an unfinished command, and waits.
+            Err(_) => {
+                let plain = async { ping(self.endpoint.address().connect().await).await };
+                matches!(timeout(STALL, plain).await, Ok(Ok(b'+' | b'-')))
+                    .then(|| Err(anyhow::anyhow!("it answers without TLS on this port")))
+            }
         }
     }
 

@@ -88,6 +88,9 @@ fn a_tls_failure_towards_redis_stops_the_start_with_its_remedy() {
         let variables = format!("{files} {} REDIS_TLS_CACERT=ca.crt {variables}", to_redis(port));
         assert_contains(&start(&certificates, &variables).err().expect(remedy), &[remedy]);
     }
+    let plain = Redis::start("");
+    let log = start(&certificates, &format!("{files} {}", to_redis(plain.port))).err().unwrap();
+    assert_contains(&log, &["TLS on this port"]);
     assert!(
         start(&certificates, &format!("{files} {}", to_redis(free_port()))).is_ok(),
         "it is only absent"
