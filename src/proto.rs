@@ -9,6 +9,10 @@ pub use generated::weir::v1::*;
 /// The gRPC path of `ShouldRateLimit`.
 pub const SHOULD_RATE_LIMIT: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
 
+/// The server's parsers, for the targets in `fuzz/`.
+#[cfg(fuzzing)]
+pub struct Parsers;
+
 pub(crate) const RELEASE: &str = "/weir.v1.Limiter/Release";
 pub(crate) const REPORT_LOAD: &str = "/weir.v1.Limiter/ReportLoad";
 

@@ -13,6 +13,12 @@ tests:
   - {series: 'weir_state_save_failing{instance="bad"}', values: 1x20}
   - {series: 'weir_evictions_total{instance="good"}', values: 7x20}
   - {series: 'weir_evictions_total{instance="bad"}', values: 0+5x20}
+  - {series: 'weir_failed_calls_total{instance="good",reason="rejected"}', values: 7x20}
+  - {series: 'weir_failed_calls_total{instance="bad",reason="rejected"}', values: 0+1x20}
+  - {series: 'weir_failed_calls_total{instance="good",reason="cancelled"}', values: 0+0.5x20}
+  - {series: 'weir_failed_calls_total{instance="bad",reason="cancelled"}', values: 0+5x20}
+  - {series: 'weir_failed_connections_total{instance="good",reason="unread"}', values: 7x20}
+  - {series: 'weir_failed_connections_total{instance="bad",reason="unread"}', values: 0+1x20}
   - {series: 'weir_controller_silent{instance="good"}', values: 1x20}
   - {series: 'weir_controller_admitted{instance="good"}', values: 0x20}
   - {series: 'weir_controller_silent{instance="bad"}', values: 1x20}
@@ -25,7 +31,7 @@ tests:
   promql_expr_test:
   - expr: count by (instance) (ALERTS{alertstate="firing"})
     eval_time: 15m
-    exp_samples: [{labels: '{instance="bad"}', value: 8}]
+    exp_samples: [{labels: '{instance="bad"}', value: 11}]
 - name: no replica at all
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})

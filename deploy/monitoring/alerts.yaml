@@ -43,6 +43,27 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Counters in use are being dropped. Raise --max-memory.
+  - alert: WeirCallsFailing
+    expr: rate(weir_failed_calls_total{reason!="cancelled"}[5m]) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Calls get no decision ({{ $labels.reason }}). Envoy admits the request of a call that fails.
+  # Clients that hang up cancel calls too, so a few are normal.
+  - alert: WeirCallsCancelled
+    expr: >-
+      rate(weir_failed_calls_total{reason="cancelled"}[5m]) > ignoring (reason, protocol, le)
+      0.01 * rate(weir_call_duration_seconds_bucket{protocol="grpc", le="+Inf"}[5m])
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Callers give up on over 1% of calls. Envoy admits the request when it times out.
+  - alert: WeirConnectionsFailing
+    expr: rate(weir_failed_connections_total[5m]) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Connections break or have to be closed ({{ $labels.reason }}), and their open calls fail.
   # Drop this one if your limits hold calls on purpose: waiting counts too.
   - alert: WeirSlow
     expr: histogram_quantile(0.99, rate(weir_call_duration_seconds_bucket{protocol="grpc"}[5m])) > 0.02

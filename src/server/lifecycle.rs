@@ -1,25 +1,34 @@
 //! How the server stops without failing a call.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use super::listen::Budget;
+
 /// How long held replies may still wait once connections are closing, and then slow callers.
 const GRACE: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Lifecycle {
     /// Connections take no new calls, and end when the open ones have.
     pub closing: CancellationToken,
     /// Calls that still wait are refused. Dropped, they would fail, and Envoy would admit them.
     pub refusing: CancellationToken,
     pub connections: TaskTracker,
+    pub budget: Arc<Budget>,
 }
 
 impl Lifecycle {
+    pub fn new(budget: Arc<Budget>) -> Self {
+        let (closing, refusing, connections) = Default::default();
+        Self { closing, refusing, connections, budget }
+    }
+
     pub async fn close(&self) {
         self.connections.close();
         for stage in [&self.closing, &self.refusing] {

@@ -7,17 +7,19 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
+use super::listen::{Budget, Caller};
 use super::wire::{BadRequest, Reply, Request};
-use super::{Config, NeededPolicy, answer::Answer, lifecycle::Lifecycle, listen::Caller};
+use super::{Config, NeededPolicy, answer::Answer, lifecycle::Lifecycle};
 use crate::engine::{Attempt, Matches, Stage};
 use crate::policy::Mistakes;
-use crate::proto::rate_limit_service_server::SERVICE_NAME;
 use crate::proto::{ReleaseRequest, ReleaseResponse, ReportLoadRequest, ReportLoadResponse};
+use crate::proto::{limiter_server, rate_limit_service_server};
 use crate::telemetry::{self, Meters, Span, Traces};
 use crate::{Call, Decision, Engine, Load, Policy};
 
 /// How many of a policy's mistakes the log and the status show.
 const SHOWN_MISTAKES: usize = 20;
+const LONG_LEASE_BYTES: usize = 1 << 10;
 
 pub(super) struct Service {
     pub config: Config,
@@ -41,8 +43,9 @@ pub(super) struct Terms {
 
 impl Service {
     pub fn new(engine: Engine, traces: Option<Traces>, config: Config) -> Self {
-        let (meters, lifecycle, health) =
-            (Meters::new(), Lifecycle::default(), HealthReporter::new());
+        let (meters, health) = (Meters::new(), HealthReporter::new());
+        let budget = Budget::start(config.settings.max_memory, meters.failures.clone());
+        let lifecycle = Lifecycle::new(budget);
         Self {
             config,
             engine,
@@ -73,7 +76,7 @@ impl Service {
 
     fn try_decide(
         self: &Arc<Self>,
-        request: Request,
+        mut request: Request,
         preview: Option<&Matches>,
         caller: &Caller,
         Terms { timeout, span }: Terms,
@@ -82,8 +85,14 @@ impl Service {
         if !self.has_policy.load(Relaxed) {
             return Err(BadRequest::NoPolicy);
         }
+        if caller.is_envoy() {
+            request.drop_invalid_limits();
+        }
         let store_patience = timeout.map(patience);
-        let patience = if caller.has_seat() { store_patience } else { Some(Duration::ZERO) };
+        let weight = request.weight(&self.config.replies);
+        let has_room = caller.account.has_room(weight);
+        let patience =
+            if has_room && caller.has_seat() { store_patience } else { Some(Duration::ZERO) };
         let attempt = {
             let mut call = Call::new("");
             request.describe(&mut call)?;
@@ -92,9 +101,11 @@ impl Service {
                 Attempt::Decided(decision) if decision.hold.is_zero() => {
                     return Ok(Answer::Now(self.reply(&request, &call, &decision, span)));
                 }
+                Attempt::Unsent if !has_room => return Err(BadRequest::NoMemory),
                 unfinished => unfinished,
             }
         };
+        let held = caller.account.hold(weight);
         let (service, seat) = (self.clone(), caller.take_seat());
         Ok(Answer::started(async move {
             let mut call = Call::new("");
@@ -106,7 +117,7 @@ impl Service {
                 .refusing
                 .run_until_cancelled(service.engine.finish(&call, attempt))
                 .await;
-            drop(seat);
+            drop((seat, held));
             service.reply(
                 &request,
                 &call,
@@ -119,13 +130,19 @@ impl Service {
     pub fn release(
         self: &Arc<Self>,
         request: ReleaseRequest,
+        caller: &Caller,
         timeout: Option<Duration>,
     ) -> Result<Answer<ReleaseResponse>, BadRequest> {
         if request.lease.is_empty() {
             return Err(BadRequest::NoLease);
         }
+        // A lease of an ordinary size is never turned away, since it would stay open.
+        let held = (request.lease.len() > LONG_LEASE_BYTES)
+            .then(|| caller.account.try_hold(request.lease.len()).ok_or(BadRequest::NoMemory))
+            .transpose()?;
         let service = self.clone();
         Ok(Answer::started(async move {
+            let _held = held;
             ReleaseResponse {
                 released: Some(
                     service
@@ -190,7 +207,9 @@ impl Service {
             return;
         }
         let status = if healthy { ServingStatus::Serving } else { ServingStatus::NotServing };
-        for name in ["", "ratelimit", SERVICE_NAME] {
+        for name in
+            ["", "ratelimit", rate_limit_service_server::SERVICE_NAME, limiter_server::SERVICE_NAME]
+        {
             self.health.set_service_status(name, status).await;
         }
     }

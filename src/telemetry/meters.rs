@@ -1,5 +1,6 @@
 //! What the server counts besides decisions.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::metrics::Failures;
 use crate::threads::PerThread;
 use crate::time::{Clock, SystemClock, micros};
 
@@ -21,6 +23,7 @@ pub(crate) struct Meters {
     pub grpc_latency: Latency,
     pub http_latency: Latency,
     pub invalid_requests: AtomicU64,
+    pub failures: Arc<Failures>,
     pub policy_loads: Attempts,
     pub certificate_loads: Attempts,
     pub state_saves: Attempts,
@@ -34,6 +37,7 @@ impl Meters {
             grpc_latency: Latency::default(),
             http_latency: Latency::default(),
             invalid_requests: AtomicU64::default(),
+            failures: Arc::default(),
             policy_loads: Attempts::default(),
             certificate_loads: Attempts::default(),
             state_saves: Attempts::default(),

@@ -1,5 +1,9 @@
 //! `/metrics`.
 
+mod failures;
+
+pub(crate) use failures::{Failures, Reason};
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Meters, exposition::Exposition, meters::Attempts};
@@ -20,6 +24,7 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
         "Calls that were not decided because they were invalid.",
     )
     .sample(&[], meters.invalid_requests.load(Relaxed));
+    meters.failures.expose(&mut out);
 
     let memory = engine.memory_use();
     out.gauge("weir_keys", "Counters in memory.").sample(&[], memory.counters);

@@ -33,7 +33,7 @@ pub(super) fn serve(
     let exchange = Exchange { routes, caller, started };
     let (mut questions, mut decided) = (Vec::with_capacity(streams.len().min(MOST_TOGETHER)), 0);
     for stream in streams {
-        let Some((method, stream)) = routes.route(stream) else { continue };
+        let Some((method, stream)) = routes.route(stream, caller) else { continue };
         let Some(Arrived { message, terms, respond }) = exchange.read(stream, method) else {
             continue;
         };

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -10,15 +11,20 @@ use h2::{RecvStream, server::SendResponse};
 use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::BodyExt;
-use tokio_util::sync::CancellationToken;
 use tonic::{Status, body::Body, codegen::Service, server::NamedService};
 
-use super::Stream;
-use crate::server::lifecycle::Lifecycle;
+use super::{Stream, unary};
+use crate::server::listen::{Account, PEER_TIMEOUT};
+use crate::server::wire::BadRequest;
+
+/// About what a stream takes in tonic.
+const STREAM_BYTES: usize = 16 << 10;
+
+type Spawn = dyn Fn(Stream, Arc<Account>) + Send + Sync;
 
 pub(super) struct Bridge {
     name: &'static str,
-    spawn: Box<dyn Fn(Stream, CancellationToken) + Send + Sync>,
+    spawn: Box<Spawn>,
 }
 
 impl Bridge {
@@ -28,9 +34,13 @@ impl Bridge {
         S: NamedService + Clone + Send + Sync + 'static,
         S::Future: Send,
     {
-        let spawn = move |(request, respond): Stream, closing| {
+        let spawn = move |(mut request, respond): Stream, account| {
+            // A stream can last, and a head can be large.
+            let headers = std::mem::take(request.headers_mut());
+            let encoding = headers.get(unary::GRPC_ENCODING).cloned();
+            request.headers_mut().extend(encoding.map(|name| (unary::GRPC_ENCODING, name)));
             // tonic's generated services are always ready.
-            tokio::spawn(forward(service.clone().call(request.map(Incoming)), respond, closing));
+            tokio::spawn(forward(service.clone().call(request.map(Incoming)), respond, account));
         };
         Self { name: S::NAME, spawn: Box::new(spawn) }
     }
@@ -39,17 +49,23 @@ impl Bridge {
         path.split('/').nth(1) == Some(self.name)
     }
 
-    pub fn spawn(&self, stream: Stream, lifecycle: &Lifecycle) {
-        (self.spawn)(stream, lifecycle.closing.clone());
+    pub fn spawn(&self, stream: Stream, account: &Arc<Account>) {
+        (self.spawn)(stream, account.clone());
     }
 }
 
 async fn forward(
     response: impl Future<Output = Result<Response<Body>, Infallible>>,
     mut respond: SendResponse<Bytes>,
-    closing: CancellationToken,
+    account: Arc<Account>,
 ) -> Result<(), h2::Error> {
-    let Ok(response) = response.await;
+    let begin = async {
+        let held = account.try_hold(STREAM_BYTES).ok_or(BadRequest::NoMemory)?;
+        let response = tokio::time::timeout(PEER_TIMEOUT, response).await;
+        response.map(|Ok(response)| (response, held)).map_err(|_| BadRequest::TooSlow)
+    };
+    let begun = begin.await.inspect_err(|error| unary::fail(&mut respond, error, &account));
+    let Ok((response, _held)) = begun else { return Ok(()) };
     let (head, mut body) = response.into_parts();
     let trailers_only = http_body::Body::is_end_stream(&body);
     let mut stream = respond.send_response(Response::from_parts(head, ()), trailers_only)?;
@@ -58,12 +74,13 @@ async fn forward(
             biased;
             frame = body.frame() => frame,
             // A health watch never ends by itself.
-            () = closing.cancelled() => return stream.send_trailers(Status::unavailable("the server is stopping").into_http::<()>().into_parts().0.headers),
+            () = account.retire.cancelled() => return stream.send_trailers(Status::unavailable("the connection is closing").into_http::<()>().into_parts().0.headers),
             reset = poll_fn(|cx| stream.poll_reset(cx)) => return reset.map(drop),
         };
         let Some(Ok(frame)) = frame else { return Ok(()) };
         match frame.into_data() {
             Ok(data) => {
+                let data = account.count(data);
                 // Waiting for room keeps a caller who does not read from piling up replies here.
                 stream.reserve_capacity(1);
                 while stream.capacity() == 0 {

@@ -3,13 +3,20 @@
 
 mod batch;
 mod bridge;
+mod frames;
+#[cfg(fuzzing)]
+mod fuzzing;
+mod head;
+mod health;
+mod inbound;
 mod reader;
 mod routes;
+mod status;
 mod unary;
-mod unvectored;
 
 pub(super) use routes::Routes;
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -19,57 +26,68 @@ use bytes::Bytes;
 use h2::{RecvStream, server::SendResponse};
 use tokio::time::{sleep, timeout};
 
-use self::unvectored::Unvectored;
-use super::listen::{ARRIVAL_TIMEOUT, Connection};
+use self::frames::MAX_HEAD_BYTES;
+use self::inbound::{Inbound, Progress};
+use super::listen::{Connection, PEER_TIMEOUT};
 use super::service::Service;
-use crate::{telemetry, time::jitter};
+use crate::{telemetry::metrics::Reason, time::jitter};
 
 /// Above the 1,024 calls that Envoy has pending at most.
 const MAX_STREAMS: u32 = 2_048;
-/// Envoy takes up to 8 MiB of a client's headers, and its tracers and `initial_metadata` can each
-/// copy them into a call.
-const MAX_HEAD_BYTES: u32 = 32 << 20;
 const WINDOW_BYTES: u32 = 2 << 20;
 
 type Stream = (http::Request<RecvStream>, SendResponse<Bytes>);
 
 pub(super) async fn serve(connection: Connection, routes: Arc<Routes>) {
-    if let Err(error) = try_serve(connection, routes).await {
-        telemetry::log_failed_connection(&error);
+    if let Err(error) = try_serve(connection, &routes).await {
+        routes.service.meters.failures.record_broken(&error);
     }
 }
 
 async fn try_serve(
     Connection { mut io, caller }: Connection,
-    routes: Arc<Routes>,
+    routes: &Arc<Routes>,
 ) -> anyhow::Result<()> {
-    let Service { config, lifecycle, .. } = &*routes.service;
+    let Service { config, meters, .. } = &*routes.service;
+    let (account, progress) = (&caller.account, Arc::new(Progress::default()));
     let handshake = async {
         if let Some(tls) = &routes.tls {
-            io = tls.accept(io).await?;
+            io.stream = tls.accept(io.stream).await?;
         }
         let handshake = h2::server::Builder::new()
             .max_concurrent_streams(MAX_STREAMS)
             // After a stall, Envoy has reset every call that it sent meanwhile. That is no attack.
             .max_pending_accept_reset_streams(8 * MAX_STREAMS as usize)
+            // This counts over the whole life of a connection, which all of Envoy's clients share.
+            .max_local_error_reset_streams(None)
             .initial_connection_window_size(WINDOW_BYTES)
             .initial_window_size(WINDOW_BYTES / 2)
-            .max_header_list_size(MAX_HEAD_BYTES)
-            .handshake(Unvectored(io));
+            .max_header_list_size(MAX_HEAD_BYTES as u32)
+            .handshake(Inbound::new(io, progress.clone()));
         anyhow::Ok(handshake.await?)
     };
     // Boxed, so that a connection does not carry the handshake's state for life.
-    let handshake =
-        Box::pin(lifecycle.closing.run_until_cancelled(timeout(ARRIVAL_TIMEOUT, handshake)));
+    let handshake = Box::pin(account.retire.run_until_cancelled(timeout(PEER_TIMEOUT, handshake)));
     let Some(connection) = handshake.await else { return Ok(()) };
     let mut connection = connection??;
 
     // Connections that began together should not all end together.
     let age = config.max_connection_age.map_or(Duration::MAX, |age| jitter(age, 0.1));
-    let mut retire = pin!(lifecycle.closing.run_until_cancelled(sleep(age)));
+    let mut retire = pin!(account.retire.run_until_cancelled(sleep(age)));
     let mut abandon = None;
     let mut streams: Vec<Stream> = Vec::new();
+    // The calls that `h2` has handed over, or has been seen to reject.
+    let mut seen = 0;
     loop {
+        let accept = poll_fn(|cx| {
+            progress.start_round();
+            let first = connection.poll_accept(cx);
+            if first.is_pending() && progress.heads() > seen {
+                meters.failures.add(Reason::Rejected, progress.heads() - seen);
+                seen = progress.heads();
+            }
+            first
+        });
         tokio::select! {
             biased;
             _ = &mut retire, if abandon.is_none() => {
@@ -77,8 +95,12 @@ async fn try_serve(
                 abandon = Some(Instant::now() + config.connection_grace);
                 continue;
             }
-            first = connection.accept() => match first {
-                Some(first) => streams.push(first?),
+            first = accept => match first {
+                Some(first) => {
+                    let first = first?;
+                    caller.identify(first.0.headers());
+                    streams.push(first);
+                }
                 None => return Ok(()),
             },
             () = async { tokio::time::sleep_until(abandon.unwrap_or_else(Instant::now).into()).await }, if abandon.is_some() => return Ok(()),
@@ -92,6 +114,7 @@ async fn try_serve(
             let Some(stream) = next else { return Ok(()) };
             streams.push(stream?);
         }
-        batch::serve(streams.drain(..), &routes, &caller, started);
+        seen += streams.len() as u64;
+        batch::serve(streams.drain(..), routes, &caller, started);
     }
 }

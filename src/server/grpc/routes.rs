@@ -1,18 +1,20 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use prost::Message;
-use tonic::{Code, Status};
 use tonic_health::{pb::health_server::HealthServer, server::HealthService};
 use tonic_reflection::server::Builder as Reflection;
 
-use super::bridge::Bridge;
-use super::{Stream, unary};
+use super::{Stream, bridge::Bridge, health::Health, unary};
 use crate::server::answer::Answer;
 use crate::server::listen::{Caller, Tls};
 use crate::server::service::{Service, Terms};
 use crate::server::wire::{BadRequest, Request};
 use crate::{engine::Matches, proto};
+
+/// A question about health or for reflection is a name.
+const MAX_QUESTION_BYTES: usize = 4 << 10;
 
 /// The gRPC methods.
 pub(in crate::server) struct Routes {
@@ -36,34 +38,34 @@ impl Routes {
                 .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
+        let health = Health(HealthService::from_health_reporter(service.health.clone()));
         let bridges = vec![
-            Bridge::to(HealthServer::new(HealthService::from_health_reporter(
-                service.health.clone(),
-            ))),
-            Bridge::to(reflection().build_v1()?),
-            Bridge::to(reflection().build_v1alpha()?),
+            Bridge::to(HealthServer::new(health).max_decoding_message_size(MAX_QUESTION_BYTES)),
+            Bridge::to(reflection().build_v1()?.max_decoding_message_size(MAX_QUESTION_BYTES)),
+            Bridge::to(reflection().build_v1alpha()?.max_decoding_message_size(MAX_QUESTION_BYTES)),
         ];
         Ok(Self { service, tls, bridges })
     }
 
     /// Hands a stream back if it is for one of the methods that are answered without tonic.
-    pub(super) fn route(&self, mut stream: Stream) -> Option<(Method, Stream)> {
-        let path = stream.0.uri().path();
-        let method = match path {
-            proto::SHOULD_RATE_LIMIT => Method::ShouldRateLimit,
-            proto::RELEASE => Method::Release,
-            proto::REPORT_LOAD => Method::ReportLoad,
-            _ => {
-                match self.bridges.iter().find(|bridge| bridge.serves(path)) {
-                    Some(bridge) => bridge.spawn(stream, &self.service.lifecycle),
-                    None => {
-                        unary::send(&mut stream.1, Err(Status::unimplemented("no such method")))
-                    }
+    pub(super) fn route(&self, mut stream: Stream, caller: &Caller) -> Option<(Method, Stream)> {
+        let request = &stream.0;
+        let error = match request.uri().path() {
+            _ if !is_grpc(request.headers()) => BadRequest::NotGrpc,
+            _ if request.method() != http::Method::POST => BadRequest::NotPost,
+            proto::SHOULD_RATE_LIMIT => return Some((Method::ShouldRateLimit, stream)),
+            proto::RELEASE => return Some((Method::Release, stream)),
+            proto::REPORT_LOAD => return Some((Method::ReportLoad, stream)),
+            path => match self.bridges.iter().find(|bridge| bridge.serves(path)) {
+                Some(bridge) => {
+                    bridge.spawn(stream, &caller.account);
+                    return None;
                 }
-                return None;
-            }
+                None => BadRequest::NoMethod,
+            },
         };
-        Some((method, stream))
+        unary::fail(&mut stream.1, &error, &caller.account);
+        None
     }
 
     pub(super) fn decide(
@@ -72,7 +74,7 @@ impl Routes {
         preview: Option<&Matches>,
         caller: &Caller,
         terms: Terms,
-    ) -> Result<Answer<Bytes>, Status> {
+    ) -> Result<Answer<Bytes>, BadRequest> {
         let answer = self.service.decide(request, preview, caller, terms)?;
         Ok(answer.map(|reply| proto::frame(&reply.message)))
     }
@@ -84,14 +86,14 @@ impl Routes {
         message: Bytes,
         caller: &Caller,
         terms: Terms,
-    ) -> Result<Answer<Bytes>, Status> {
+    ) -> Result<Answer<Bytes>, BadRequest> {
         let service = &self.service;
         match method {
             Method::ShouldRateLimit => {
                 self.decide(Request::from_protobuf(message), None, caller, terms)
             }
             Method::Release => Ok(service
-                .release(decode(message)?, terms.timeout)?
+                .release(decode(message)?, caller, terms.timeout)?
                 .map(|reply| proto::frame(&reply))),
             Method::ReportLoad => {
                 Ok(Answer::Now(proto::frame(&service.report(&decode(message)?)?)))
@@ -104,13 +106,8 @@ fn decode<T: Message + Default>(message: Bytes) -> Result<T, BadRequest> {
     Ok(T::decode(message)?)
 }
 
-impl From<BadRequest> for Status {
-    fn from(error: BadRequest) -> Self {
-        let code = if matches!(error, BadRequest::NoPolicy) {
-            Code::Unavailable
-        } else {
-            Code::InvalidArgument
-        };
-        Self::new(code, error.to_string())
-    }
+fn is_grpc(headers: &http::HeaderMap) -> bool {
+    let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
+    let rest = content_type.and_then(|it| it.strip_prefix(b"application/grpc"));
+    matches!(rest, Some([] | [b'+' | b';', ..]))
 }

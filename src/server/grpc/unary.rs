@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use h2::server::SendResponse;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header::CONTENT_TYPE};
-use tonic::Status;
 
-use super::{Routes, Stream, reader::Reader, routes::Method};
-use crate::server::listen::{ARRIVAL_TIMEOUT, Caller};
-use crate::server::{answer::Answer, service::Terms};
+use super::{Routes, Stream, reader::Reader, routes::Method, status};
+use crate::proto::{self, RateLimitResponse, rate_limit_response::Code};
+use crate::server::listen::{Account, Caller, PEER_TIMEOUT};
+use crate::server::{answer::Answer, service::Terms, wire::BadRequest};
 
+pub(super) const GRPC_ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
@@ -29,7 +30,7 @@ pub(super) struct Exchange<'a> {
 
 /// A call whose message is all there.
 pub(super) struct Arrived {
-    pub message: Result<Bytes, Status>,
+    pub message: Result<Bytes, BadRequest>,
     pub terms: Terms,
     pub respond: SendResponse<Bytes>,
 }
@@ -43,21 +44,24 @@ impl Exchange<'_> {
             .then(|| self.routes.service.span(headers))
             .flatten();
         let mut reader = Reader::default();
+        let account = &self.caller.account;
         if let Poll::Ready(message) =
-            reader.poll(request.body_mut(), &mut Context::from_waker(Waker::noop()))
+            reader.poll(request.body_mut(), account, &mut Context::from_waker(Waker::noop()))
         {
+            let message = message.map_err(|error| explain(error, names_encoding(&request)));
             return Some(Arrived { message, terms: Terms { timeout, span }, respond });
         }
         let (routes, caller, started) = (self.routes.clone(), self.caller.clone(), self.started);
-        let mut body = request.into_body();
+        let (encoded, mut body) = (names_encoding(&request), request.into_body());
         self.send_later(respond, method, async move {
-            reader.arriving.grow(WAITING_CALL_BYTES).map_err(Status::resource_exhausted)?;
-            let arrival =
-                tokio::time::timeout(ARRIVAL_TIMEOUT, poll_fn(|cx| reader.poll(&mut body, cx)))
-                    .await;
-            let message = arrival
-                .map_err(|_| Status::deadline_exceeded("the request took too long to arrive"))??;
-            drop(reader);
+            let held = caller.account.try_hold(WAITING_CALL_BYTES).ok_or(BadRequest::NoMemory)?;
+            let arrival = poll_fn(|cx| reader.poll(&mut body, &caller.account, cx));
+            let message = tokio::time::timeout(PEER_TIMEOUT, arrival)
+                .await
+                .map_err(|_| BadRequest::TooSlow)?
+                .map_err(|error| explain(error, encoded))?;
+            // The last frame counts against the connection's window until the body is dropped.
+            drop((reader, held, body));
             let timeout = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
             Ok(routes.call(method, message, &caller, Terms { timeout, span })?.wait().await)
         });
@@ -69,11 +73,11 @@ impl Exchange<'_> {
         &self,
         mut respond: SendResponse<Bytes>,
         method: Method,
-        answer: Result<Answer<Bytes>, Status>,
+        answer: Result<Answer<Bytes>, BadRequest>,
     ) -> bool {
         match answer {
-            Ok(Answer::Now(reply)) => send(&mut respond, Ok(reply)),
-            Err(status) => send(&mut respond, Err(status)),
+            Ok(Answer::Now(reply)) => send(&mut respond, reply, &self.caller.account),
+            Err(error) => turn_away(&mut respond, method, &error, self.routes, self.caller),
             Ok(Answer::Later(reply)) => {
                 self.send_later(respond, method, async { Ok(reply.await) });
                 return false;
@@ -87,27 +91,70 @@ impl Exchange<'_> {
         &self,
         mut respond: SendResponse<Bytes>,
         method: Method,
-        work: impl Future<Output = Result<Bytes, Status>> + Send + 'static,
+        work: impl Future<Output = Result<Bytes, BadRequest>> + Send + 'static,
     ) {
-        let timed = (method == Method::ShouldRateLimit).then(|| self.routes.service.clone());
-        let started = self.started;
+        let (routes, caller, started) = (self.routes.clone(), self.caller.clone(), self.started);
         tokio::spawn(async move {
+            let meters = &routes.service.meters;
             tokio::select! {
                 biased;
-                _ = poll_fn(|cx| respond.poll_reset(cx)) => {}
-                reply = work => send(&mut respond, reply),
+                // A reset was counted with its frame, but the end of the connection has none.
+                reset = poll_fn(|cx| respond.poll_reset(cx)) => if reset.is_err() {
+                    meters.failures.record(BadRequest::Cancelled.reason());
+                },
+                reply = work => match reply {
+                    Ok(reply) => send(&mut respond, reply, &caller.account),
+                    Err(error) => turn_away(&mut respond, method, &error, &routes, &caller),
+                },
             }
-            timed.inspect(|service| service.meters.grpc_latency.record(started.elapsed(), 1));
+            if method == Method::ShouldRateLimit {
+                meters.grpc_latency.record(started.elapsed(), 1);
+            }
         });
     }
 }
 
+fn names_encoding<T>(request: &http::Request<T>) -> bool {
+    request.headers().get(GRPC_ENCODING).is_some_and(|name| name != "identity")
+}
+
+fn explain(error: BadRequest, names_encoding: bool) -> BadRequest {
+    match error {
+        BadRequest::Compressed if !names_encoding => BadRequest::UnnamedCompression,
+        error => error,
+    }
+}
+
+/// Envoy's clients choose the size of its calls, and an error would admit them, so it gets a refusal.
+#[cold]
+fn turn_away(
+    respond: &mut SendResponse<Bytes>,
+    method: Method,
+    error: &BadRequest,
+    routes: &Routes,
+    caller: &Caller,
+) {
+    let for_its_size = matches!(error, BadRequest::TooLarge | BadRequest::NoMemory);
+    if !(for_its_size && method == Method::ShouldRateLimit && caller.is_envoy()) {
+        return fail(respond, error, &caller.account);
+    }
+    caller.account.failures().record(error.reason());
+    let code = if routes.service.config.settings.shadow_mode { Code::Ok } else { Code::OverLimit };
+    let reply = RateLimitResponse { overall_code: code.into(), ..RateLimitResponse::default() };
+    send(respond, proto::frame(&reply), &caller.account);
+}
+
+#[cold]
+pub(super) fn fail(respond: &mut SendResponse<Bytes>, error: &BadRequest, account: &Account) {
+    // A call that was reset has been counted.
+    if respond.send_response(status::response(error), true).is_ok() {
+        account.failures().record(error.reason());
+    }
+}
+
 /// Sending fails only when the caller has gone, and then there is nobody to tell.
-pub(super) fn send(respond: &mut SendResponse<Bytes>, reply: Result<Bytes, Status>) {
-    let _ = match reply {
-        Ok(reply) => send_reply(respond, reply),
-        Err(status) => respond.send_response(status.into_http(), true).map(drop),
-    };
+fn send(respond: &mut SendResponse<Bytes>, reply: Bytes, account: &Arc<Account>) {
+    let _ = send_reply(respond, account.count_in_lots(reply));
 }
 
 fn send_reply(respond: &mut SendResponse<Bytes>, reply: Bytes) -> Result<(), h2::Error> {

@@ -1,5 +1,7 @@
 //! Reading requests and building responses.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
@@ -7,22 +9,28 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::server::listen::{ARRIVAL_TIMEOUT, Arriving};
+use crate::server::listen::{Account, PEER_TIMEOUT};
 use crate::server::{MAX_REQUEST_BYTES, wire::BadRequest};
+use crate::telemetry::metrics::Reason;
 use crate::text::{Escaped, without_bom};
 
-pub(in crate::server) type HttpRequest = http::Request<hyper::body::Incoming>;
+pub(in crate::server) type HttpRequest = http::Request<RequestBody>;
 pub(in crate::server) type HttpResponse = http::Response<Full<Bytes>>;
+
+/// A body that is still to be read, and the account that pays for it.
+pub(in crate::server) struct RequestBody(pub(super) hyper::body::Incoming, pub(super) Arc<Account>);
 
 /// A request that cannot be served, and why.
 pub(in crate::server) struct Failure {
     status: StatusCode,
-    reason: String,
+    message: String,
+    /// What it counts as, if the request was a call.
+    pub(super) reason: Option<Reason>,
 }
 
 impl Failure {
-    pub fn new(status: StatusCode, reason: impl ToString) -> Self {
-        Self { status, reason: reason.to_string() }
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string(), reason: None }
     }
 
     pub fn not_found() -> Self {
@@ -34,7 +42,7 @@ impl Failure {
     }
 
     pub fn into_response(self) -> HttpResponse {
-        let mut response = text(self.status, format!("{}\n", Escaped(self.reason.as_bytes())));
+        let mut response = text(self.status, format!("{}\n", Escaped(self.message.as_bytes())));
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
@@ -44,48 +52,45 @@ impl Failure {
 
 impl From<BadRequest> for Failure {
     fn from(error: BadRequest) -> Self {
-        let status = if matches!(error, BadRequest::NoPolicy) {
-            StatusCode::SERVICE_UNAVAILABLE
-        } else {
-            StatusCode::BAD_REQUEST
+        let status = match error {
+            BadRequest::NoPolicy | BadRequest::NoMemory => StatusCode::SERVICE_UNAVAILABLE,
+            BadRequest::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            BadRequest::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            _ => StatusCode::BAD_REQUEST,
         };
-        Self::new(status, error)
+        Self { reason: Some(error.reason()), ..Self::new(status, error) }
     }
 }
 
 pub(in crate::server) async fn read_body(request: HttpRequest) -> Result<Bytes, Failure> {
-    let too_large = || {
-        Failure::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the request is larger than {MAX_REQUEST_BYTES} bytes"),
-        )
-    };
-    if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-        return Err(too_large());
+    let RequestBody(mut body, account) = request.into_body();
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if declared > MAX_REQUEST_BYTES {
+        return Err(BadRequest::TooLarge.into());
     }
-    let (mut body, mut received, mut arriving) =
-        (request.into_body(), Vec::new(), Arriving::default());
     let read = async {
+        let (mut received, mut held) = (Vec::new(), None);
         while let Some(frame) = body.frame().await {
-            let chunk = frame
-                .map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))?
-                .into_data()
-                .unwrap_or_default();
+            let frame =
+                frame.map_err(|_| BadRequest::Body("the body is cut short or malformed"))?;
+            let chunk = frame.into_data().unwrap_or_default();
+            let length = received.len() + chunk.len();
             if received.is_empty() && body.is_end_stream() {
                 return Ok(chunk);
-            } else if received.len() + chunk.len() > MAX_REQUEST_BYTES {
-                return Err(too_large());
+            } else if length > MAX_REQUEST_BYTES {
+                return Err(BadRequest::TooLarge);
+            } else if length > received.capacity() {
+                let room = if declared > 0 { declared } else { length.next_power_of_two() };
+                drop(held.take());
+                held = Some(account.try_hold(room).ok_or(BadRequest::NoMemory)?);
+                received.reserve_exact(room.saturating_sub(received.len()));
             }
-            arriving
-                .grow(chunk.len())
-                .map_err(|reason| Failure::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
             received.extend_from_slice(&chunk);
         }
         Ok(received.into())
     };
-    let too_slow =
-        |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive");
-    let body: Bytes = tokio::time::timeout(ARRIVAL_TIMEOUT, read).await.map_err(too_slow)??;
+    let body =
+        tokio::time::timeout(PEER_TIMEOUT, read).await.map_err(|_| BadRequest::TooSlow)??;
     Ok(body.slice_ref(without_bom(&body)))
 }
 

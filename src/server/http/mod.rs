@@ -5,58 +5,80 @@ pub(super) mod exchange;
 
 use std::convert::Infallible;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use http::header::RETRY_AFTER;
-use http::{Method, StatusCode};
+use futures_util::TryFutureExt;
+use http::header::{CONNECTION, RETRY_AFTER};
+use http::{HeaderValue, Method, StatusCode};
+use http_body::Body;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::sync::Semaphore;
 
 use self::exchange::{
-    Failure, HttpRequest, HttpResponse, json, metrics, read_body, read_json, text,
+    Failure, HttpRequest, HttpResponse, RequestBody, json, metrics, read_body, read_json, text,
 };
-use super::listen::{Caller, Connection};
+use super::listen::{Caller, Connection, Socket};
 use super::service::{Service, Terms};
 use super::wire::Request;
-use crate::{net::Io, telemetry};
+use crate::telemetry;
 
 /// How long a connection may take to start its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// The size of each of a connection's buffers, and so of the longest head.
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// Scrapes take turns, or each connection could have a thread and megabytes of text.
+static SCRAPE: Semaphore = Semaphore::const_new(1);
 
 pub(super) async fn serve(Connection { io, caller }: Connection, service: Arc<Service>) {
-    converse(io, &service, |request| route(request, &service, &caller)).await;
+    let count = |failure: &Failure| {
+        failure.reason.into_iter().for_each(|reason| service.meters.failures.record(reason));
+    };
+    converse(io, &service, |request| route(request, &service, &caller).inspect_err(count)).await;
 }
 
 /// Answers a connection's requests with `route`, until either side ends it.
-pub(super) async fn converse<F>(
-    io: Box<dyn Io>,
-    service: &Service,
-    route: impl Fn(HttpRequest) -> F,
-) where
+pub(super) async fn converse<F>(io: Socket, service: &Service, route: impl Fn(HttpRequest) -> F)
+where
     F: Future<Output = Result<HttpResponse, Failure>>,
 {
-    let handle = service_fn(|request| {
-        let routed = route(request);
-        async { Ok::<_, Infallible>(routed.await.unwrap_or_else(Failure::into_response)) }
+    let (account, last_response) = (&io.account.clone(), &OnceLock::new());
+    account.head.arm();
+    let handle = service_fn(|request: http::Request<_>| {
+        account.head.stop();
+        let routed = route(request.map(|body| RequestBody(body, account.clone())));
+        async move {
+            let mut response = routed.await.unwrap_or_else(Failure::into_response);
+            let length = response.body().size_hint().lower() as usize;
+            // The connection's buffer grows to hold a response, and only its end frees that.
+            if length > BUFFER_BYTES {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                last_response.get_or_init(|| account.owe(length));
+            }
+            account.head.arm();
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut builder = http1::Builder::new();
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
-        .max_buf_size(32 << 10)
+        .max_buf_size(BUFFER_BYTES)
         .writev(false);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(io), handle));
     let ended = tokio::select! {
         biased;
         ended = &mut connection => ended,
-        () = service.lifecycle.closing.cancelled() => {
+        () = account.retire.cancelled() => {
             connection.as_mut().graceful_shutdown();
             connection.await
         }
     };
-    if let Err(error) = ended {
-        telemetry::log_failed_connection(&error.into());
+    // The only timeout here is that of an idle connection.
+    if let Some(error) = ended.err().filter(|error| !error.is_timeout()) {
+        service.meters.failures.record_broken(&error.into());
     }
 }
 
@@ -72,14 +94,17 @@ async fn route(
         "/v1/release" | "/v1/load" if request.method() != Method::POST => {
             Err(Failure::wrong_method())
         }
-        "/v1/release" => Ok(json(&service.release(read_json(request).await?, None)?.wait().await)),
+        "/v1/release" => {
+            Ok(json(&service.release(read_json(request).await?, caller, None)?.wait().await))
+        }
         "/v1/load" => Ok(json(&service.report(&read_json(request).await?)?)),
         "/healthcheck" if service.is_healthy() => Ok(text(StatusCode::OK, "OK")),
         "/healthcheck" => Ok(text(StatusCode::INTERNAL_SERVER_ERROR, "")),
         "/metrics" => {
             // Thousands of series take milliseconds to write, which this thread's calls do not have.
-            let service = service.clone();
+            let (service, turn) = (service.clone(), SCRAPE.acquire().await);
             let written = tokio::task::spawn_blocking(move || {
+                let _turn = turn;
                 telemetry::metrics::prometheus(&service.engine, &service.meters)
             });
             written
@@ -98,7 +123,9 @@ async fn decide(
 ) -> Result<HttpResponse, Failure> {
     let terms = Terms { timeout: None, span: service.span(request.headers()) };
     let (body, started) = (read_body(request).await?, Instant::now());
-    let reply = service.decide(Request::from_json(&body), None, caller, terms)?.wait().await;
+    let answer = service.decide(Request::from_json(&body), None, caller, terms)?;
+    drop(body);
+    let reply = answer.wait().await;
     let mut response = json(&reply.message);
     if let Some(seconds) = reply.retry_after {
         *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;

@@ -1,23 +1,30 @@
-//! Sockets, and the threads that serve them.
+//! Sockets, the memory that they may take, and the threads that serve them.
 
-mod arriving;
+mod account;
+mod budget;
 mod caller;
 mod listener;
+mod socket;
+mod stall;
 mod tls;
 mod workers;
 
-pub(super) use arriving::{ARRIVAL_TIMEOUT, Arriving};
+pub(super) use account::{Account, Held};
+pub(super) use budget::Budget;
 pub(super) use caller::Caller;
 pub(super) use listener::Listener;
+pub(super) use socket::Socket;
 pub(super) use tls::Tls;
 pub(super) use workers::Workers;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::net::Io;
+/// How long a peer may take to send a handshake, a head or a body, or to read a reply.
+pub(super) const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An accepted connection, on its worker's thread.
 pub(super) struct Connection {
-    pub io: Box<dyn Io>,
+    pub io: Socket,
     pub caller: Arc<Caller>,
 }

@@ -4,7 +4,7 @@ use std::{future, io, thread};
 
 use tokio::runtime::{Builder, Handle};
 
-use super::{Connection, Listener, caller::Hosts};
+use super::{Connection, Listener, Socket, caller::Hosts};
 use crate::server::lifecycle::Lifecycle;
 
 /// One single-threaded runtime for each CPU. A connection stays on one of them, so a call never
@@ -39,23 +39,27 @@ impl Workers {
         F: Future<Output = ()> + Send + 'static,
     {
         let workers: Vec<_> = self.0.iter().map(|worker| (worker.clone(), Arc::new(()))).collect();
-        let (connections, mut hosts) = (lifecycle.connections.clone(), Hosts::default());
+        let (lifecycle, mut hosts) = (lifecycle.clone(), Hosts::default());
         async move {
             loop {
                 let accepted = listener.accept().await;
+                let retire = lifecycle.closing.child_token();
+                let Some(account) = lifecycle.budget.open(retire).await else { return };
                 let Some((worker, open)) =
                     workers.iter().min_by_key(|(_, open)| Arc::strong_count(open))
                 else {
                     return;
                 };
                 let (shared, open) = (shared.clone(), open.clone());
-                let caller = Arc::new(hosts.caller(accepted.host()));
-                worker.spawn(connections.track_future(async move {
+                let caller = Arc::new(hosts.caller(accepted.host(), account.clone()));
+                let task = worker.spawn(lifecycle.connections.track_future(async move {
                     let _open = open;
-                    if let Ok(io) = accepted.adopt() {
+                    if let Ok(stream) = accepted.adopt() {
+                        let io = Socket::new(stream, caller.account.clone());
                         protocol(Connection { io, caller }, shared).await;
                     }
                 }));
+                let _ = account.task.set(task.abort_handle());
             }
         }
     }

@@ -8,11 +8,18 @@ use super::request::{Descriptor, Request};
 use crate::text::Escaped;
 use crate::{Decision, Metadata, Status};
 
+/// The most of a request's text that comes back. Writing more would make the reply late, and Envoy's
+/// `google_grpc` client fails a call whose reply passes 4 MiB.
+pub(super) const MAX_ECHO_BYTES: usize = 64 << 10;
+
 /// The request, and the `metadata` of the rules that it passed.
 pub(super) fn echo(request: &Request, decision: &Decision) -> Struct {
+    let fits = request.texts().map(|text| text.len()).sum::<usize>() <= MAX_ECHO_BYTES;
+    let longest = if fits { MAX_ECHO_BYTES } else { MAX_ECHO_BYTES / request.texts().count() };
+    let show = |text: &[u8]| Escaped(&text[..text.len().min(longest)]).to_string();
     let mut echo = json!({
-        "domain": Escaped(&request.domain).to_string(),
-        "descriptors": request.descriptors.iter().map(descriptor).collect::<Value>(),
+        "domain": show(&request.domain),
+        "descriptors": request.descriptors.iter().map(|it| descriptor(it, show)).collect::<Value>(),
     });
     if request.hits_addend != 0 {
         echo["hitsAddend"] = f64::from(request.hits_addend).into();
@@ -29,9 +36,9 @@ pub(super) fn echo(request: &Request, decision: &Decision) -> Struct {
     Struct::deserialize(echo).unwrap_or_default()
 }
 
-fn descriptor(descriptor: &Descriptor) -> Value {
+fn descriptor(descriptor: &Descriptor, show: impl Fn(&[u8]) -> String) -> Value {
     let entries =
-        descriptor.entries.iter().map(|it| format!("{}={}", Escaped(&it.key), Escaped(&it.value)));
+        descriptor.entries.iter().map(|it| format!("{}={}", show(&it.key), show(&it.value)));
     let mut echo = json!({ "entries": entries.collect::<Value>() });
     if let Some(cost) = descriptor.hits_addend {
         echo["hitsAddend"] = (cost as f64).into();

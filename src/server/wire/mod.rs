@@ -1,5 +1,7 @@
 //! Converts between the protocol's messages and the engine's types, for gRPC and JSON alike.
 
+#[cfg(fuzzing)]
+mod fuzzing;
 mod headers;
 mod json;
 mod metadata;

@@ -7,8 +7,10 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::json;
+use super::{ReplyOptions, json, metadata::MAX_ECHO_BYTES};
 use crate::proto::rate_limit_response::rate_limit::Unit as WireUnit;
+use crate::server::MAX_REQUEST_BYTES;
+use crate::telemetry::metrics::Reason;
 use crate::{Call, InvalidCall, InvalidReport, RequestedLimit, Unit};
 
 /// Decoding makes a request up to fifty times larger, so from this size on it is counted first.
@@ -30,6 +32,42 @@ pub(in crate::server) enum BadRequest {
     Protobuf(#[from] prost::DecodeError),
     #[error("the body is not a valid request: {0}")]
     Json(#[from] serde_json::Error),
+    #[error("{0}")]
+    Body(&'static str),
+    #[error("the request is larger than {MAX_REQUEST_BYTES} bytes")]
+    TooLarge,
+    #[error("too many large requests are arriving or waiting at once")]
+    NoMemory,
+    #[error("the request took too long to arrive")]
+    TooSlow,
+    #[error("the caller has gone")]
+    Cancelled,
+    #[error("compressed requests are not supported")]
+    Compressed,
+    #[error("the message is marked as compressed, but no grpc-encoding says how")]
+    UnnamedCompression,
+    #[error("no such method")]
+    NoMethod,
+    #[error("this listener takes only the content-type application/grpc")]
+    NotGrpc,
+    #[error("a gRPC call is a POST")]
+    NotPost,
+}
+
+impl BadRequest {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::NoPolicy => Reason::NoPolicy,
+            Self::TooLarge => Reason::TooLarge,
+            Self::NoMemory => Reason::NoMemory,
+            Self::TooSlow => Reason::TooSlow,
+            Self::Cancelled => Reason::Cancelled,
+            Self::Compressed | Self::NoMethod | Self::NotGrpc | Self::NotPost => {
+                Reason::Unsupported
+            }
+            _ => Reason::Invalid,
+        }
+    }
 }
 
 #[derive(Message, Deserialize)]
@@ -119,6 +157,28 @@ impl Request {
             )?;
         }
         Ok(serde_json::from_slice(body)?)
+    }
+
+    /// The domain, keys and values.
+    pub fn texts(&self) -> impl Iterator<Item = &Bytes> {
+        let entries = self.descriptors.iter().flat_map(|descriptor| &descriptor.entries);
+        entries.flat_map(|entry| [&entry.key, &entry.value]).chain([&self.domain])
+    }
+
+    /// About how much memory a call takes while it waits, with its stream, its task and its reply.
+    pub fn weight(&self, options: &ReplyOptions) -> usize {
+        let texts: usize = self.texts().map(|text| size_of::<Entry>() + text.len()).sum();
+        // An escape takes four bytes for one.
+        let echo = if options.dynamic_metadata { 4 * texts.min(MAX_ECHO_BYTES) } else { 0 };
+        (3 << 10) + 512 * self.descriptors.len() + texts + echo
+    }
+
+    /// Leaves a descriptor to the policy if its `limit` has no unit. Envoy does that for every unit
+    /// that it cannot read, but sends `UNKNOWN`, which can come from a client.
+    pub fn drop_invalid_limits(&mut self) {
+        for descriptor in &mut self.descriptors {
+            descriptor.limit.take_if(|limit| limit.requested().is_err());
+        }
     }
 
     /// Fills in an empty call. Returning one would copy it several times.

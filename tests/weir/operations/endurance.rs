@@ -77,7 +77,13 @@ async fn running_out_of_file_descriptors_only_delays_new_connections() {
 #[tokio::test]
 async fn unfinished_and_reset_requests_are_bounded_and_shut_nobody_out() {
     let weir = Weir::serve(&per_day(1));
-    let head = || http::Request::post(format!("http://weir{SHOULD_RATE_LIMIT}")).body(()).unwrap();
+    let head = || {
+        http::Request::post(format!("http://weir{SHOULD_RATE_LIMIT}"))
+            .header("content-type", "application/grpc")
+            .header("user-agent", "grpc-test")
+            .body(())
+            .unwrap()
+    };
     let almost = bytes::Bytes::from([&[0, 0, 0x40, 0, 0][..], &vec![0; 4_000_000]].concat());
     let (client, _connection) = open_http2(&weir).await;
     let (mut responses, mut streams) = (Vec::new(), Vec::new());

@@ -6,7 +6,7 @@ use tonic::{Code, Status};
 use weir::proto::rate_limit_descriptor::RateLimitOverride;
 use weir::proto::{RateLimitRequest, SHOULD_RATE_LIMIT};
 
-use super::THREE;
+use super::{THREE, failed, http2::framed};
 use crate::support::http::{post, send};
 use crate::support::weir::{Weir, json_request, request};
 use crate::support::{assert_contains, user_policy};
@@ -15,13 +15,21 @@ async fn assert_uncharged(weir: &Weir) {
     assert_eq!(weir.ask("user=a").await.statuses[0].limit_remaining, 2);
 }
 
-/// Sends a body in these DATA frames, and returns the call's status.
-async fn send_frames(weir: &Weir, path: &str, frames: &[&[u8]]) -> Status {
+fn grpc_head(path: &str) -> http::request::Builder {
+    http::Request::post(format!("http://weir{path}"))
+        .header("content-type", "application/grpc")
+        .header("user-agent", "grpc-test")
+}
+
+/// Sends a body in these DATA frames.
+async fn exchange(
+    weir: &Weir,
+    head: http::request::Builder,
+    frames: &[&[u8]],
+) -> http::Response<h2::RecvStream> {
     let socket = tokio::net::TcpStream::connect(&weir.grpc).await.unwrap();
     let (client, connection) = h2::client::handshake(socket).await.unwrap();
     tokio::spawn(connection);
-    let head = http::Request::post(format!("http://weir{path}"))
-        .header("content-type", "application/grpc");
     let (response, mut stream) =
         client.ready().await.unwrap().send_request(head.body(()).unwrap(), false).unwrap();
     for frame in frames {
@@ -29,16 +37,16 @@ async fn send_frames(weir: &Weir, path: &str, frames: &[&[u8]]) -> Status {
         tokio::task::yield_now().await;
     }
     let _ = stream.send_data(Bytes::new(), true);
-    let (head, mut body) = response.await.unwrap().into_parts();
+    response.await.unwrap()
+}
+
+async fn send_frames(weir: &Weir, path: &str, frames: &[&[u8]]) -> Status {
+    let (head, mut body) = exchange(weir, grpc_head(path), frames).await.into_parts();
     if let Some(status) = Status::from_header_map(&head.headers) {
         return status;
     }
     while body.data().await.is_some() {}
     Status::from_header_map(&body.trailers().await.unwrap().unwrap()).unwrap()
-}
-
-fn framed(message: &[u8]) -> Vec<u8> {
-    [&[0], &(message.len() as u32).to_be_bytes()[..], message].concat()
 }
 
 #[tokio::test]
@@ -88,7 +96,7 @@ async fn malformed_grpc_gets_a_status_that_says_why() {
         (&[&good, &good], Code::InvalidArgument, "more than one message"),
         (&[&framed(b"\x0a\xff")], Code::InvalidArgument, "decode"),
         (&[&framed(&b"\x12\x00".repeat(2_000_000))], Code::InvalidArgument, "1024 descriptors"),
-        (&[&compressed], Code::Unimplemented, "compressed"),
+        (&[&compressed], Code::Internal, "no grpc-encoding"),
         (&[b"\0\0\x40\0\x01"], Code::ResourceExhausted, "4194304"),
     ] {
         let status = send_frames(&weir, SHOULD_RATE_LIMIT, frames).await;
@@ -99,6 +107,44 @@ async fn malformed_grpc_gets_a_status_that_says_why() {
     assert_uncharged(&weir).await;
     let byte_by_byte: Vec<_> = good.chunks(1).collect();
     assert_eq!(send_frames(&weir, SHOULD_RATE_LIMIT, &byte_by_byte).await.code(), Code::Ok);
+}
+
+#[tokio::test]
+async fn a_compressed_request_is_told_what_the_server_reads() {
+    let weir = Weir::serve(&user_policy(THREE));
+    let gzip = |path| grpc_head(path).header("grpc-encoding", "gzip");
+    for path in [SHOULD_RATE_LIMIT, "/weir.v1.Limiter/Release", "/grpc.health.v1.Health/Check"] {
+        let response = exchange(&weir, gzip(path), &[b"\x01\0\0\0\x02\x1f\x8b"]).await;
+        assert_eq!(
+            Status::from_header_map(response.headers()).unwrap().code(),
+            Code::Unimplemented
+        );
+        assert_eq!(response.headers()["grpc-accept-encoding"], "identity");
+    }
+    // A client that names an encoding may still leave a message as it is.
+    let plain = framed(&request("user=a").encode_to_vec());
+    let response = exchange(&weir, gzip(SHOULD_RATE_LIMIT), &[&plain]).await;
+    assert!(Status::from_header_map(response.headers()).is_none());
+}
+
+#[tokio::test]
+async fn a_request_that_is_not_grpc_gets_an_http_error() {
+    let weir = Weir::serve(&user_policy(THREE));
+    let good = framed(&request("user=a").encode_to_vec());
+    let bare = || http::Request::post(format!("http://weir{SHOULD_RATE_LIMIT}"));
+    for (head, status) in [
+        (bare(), 415),
+        (bare().header("content-type", "application/json"), 415),
+        (bare().header("content-type", "application/grpc-web"), 415),
+        (http::Request::get("http://weir/healthcheck"), 415),
+        (grpc_head(SHOULD_RATE_LIMIT).method("GET"), 405),
+    ] {
+        assert_eq!(exchange(&weir, head, &[&good]).await.status(), status);
+    }
+    assert_uncharged(&weir).await;
+    assert_eq!(failed(&weir, "calls", "unsupported").await, 5);
+    let subtype = bare().header("content-type", "application/grpc+proto");
+    assert_eq!(exchange(&weir, subtype, &[&good]).await.status(), 200);
 }
 
 #[tokio::test]

@@ -23,7 +23,9 @@ async fn health_can_be_checked_and_watched() {
     let weir = Weir::serve(&user_policy(THREE));
     let mut health = HealthClient::new(weir.channel().await);
     let about = |service: &str| HealthCheckRequest { service: service.into() };
-    for service in ["", "ratelimit", "envoy.service.ratelimit.v3.RateLimitService"] {
+    for service in
+        ["", "ratelimit", "envoy.service.ratelimit.v3.RateLimitService", "weir.v1.Limiter"]
+    {
         assert_eq!(
             health.check(about(service)).await.unwrap().get_ref().status(),
             ServingStatus::Serving
@@ -32,6 +34,16 @@ async fn health_can_be_checked_and_watched() {
     assert_eq!(health.check(about("other")).await.unwrap_err().code(), tonic::Code::NotFound);
     let mut watch = health.watch(about("")).await.unwrap().into_inner();
     assert_eq!(watch.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
+}
+
+#[tokio::test]
+async fn a_watch_of_an_unknown_service_says_so_and_stays_open() {
+    let weir = Weir::serve(&user_policy(THREE));
+    let other = HealthCheckRequest { service: "other".into() };
+    let mut watch =
+        HealthClient::new(weir.channel().await).watch(other).await.unwrap().into_inner();
+    assert_eq!(watch.message().await.unwrap().unwrap().status(), ServingStatus::ServiceUnknown);
+    assert!(tokio::time::timeout(Duration::from_millis(50), watch.message()).await.is_err());
 }
 
 #[tokio::test]

@@ -1,0 +1,90 @@
+//! Bounds the memory that all connections take together, and closes those that stall.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::{Account, stall::TICK};
+use crate::server::MAX_REQUEST_BYTES;
+use crate::telemetry::metrics::{Failures, Reason};
+
+/// About what an idle connection takes.
+const CONNECTION_BYTES: usize = 32 << 10;
+
+pub(in crate::server) struct Budget {
+    /// Requests that are arriving, or that wait for their answers.
+    pub(super) requests: Pool,
+    /// Replies that callers have not read.
+    pub(super) replies: Pool,
+    /// How many connections there have been, which orders their uses without a clock.
+    pub(super) accepted: AtomicU64,
+    pub(super) failures: Arc<Failures>,
+    slots: Arc<Semaphore>,
+    /// The slots for connections that have been asked to leave.
+    spare_slots: usize,
+    accounts: Mutex<Vec<Weak<Account>>>,
+}
+
+pub(super) struct Pool {
+    pub size: usize,
+    pub used: AtomicUsize,
+}
+
+impl Budget {
+    /// Takes half of `max_memory`, or more if one largest call needs it.
+    pub fn start(max_memory: usize, failures: Arc<Failures>) -> Arc<Self> {
+        // The two are alike, so that the replies to all waiting requests fit.
+        let pool = || Pool { size: (max_memory / 8).max(3 * MAX_REQUEST_BYTES), used: 0.into() };
+        let slots = (max_memory / 4 / CONNECTION_BYTES).max(256);
+        let budget = Arc::new(Self {
+            requests: pool(),
+            replies: pool(),
+            accepted: 0.into(),
+            failures,
+            slots: Arc::new(Semaphore::new(slots)),
+            spare_slots: slots / 16,
+            accounts: Mutex::default(),
+        });
+        let weak = Arc::downgrade(&budget);
+        tokio::spawn(async move {
+            while let Some(budget) = weak.upgrade() {
+                budget.accounts().iter().for_each(|account| account.tick());
+                tokio::time::sleep(TICK).await;
+            }
+        });
+        budget
+    }
+
+    /// Makes room for a new connection at the cost of the one that has been idle for longest. Refusing
+    /// the new one would let idle connections shut Envoy out.
+    pub(super) async fn open(self: &Arc<Self>, retire: CancellationToken) -> Option<Arc<Account>> {
+        if self.slots.available_permits() <= self.spare_slots {
+            let staying = self.accounts().into_iter().filter(|it| !it.retire.is_cancelled());
+            staying.min_by_key(|it| it.last_used()).inspect(|it| it.evict());
+        }
+        let slot = self.slots.clone().acquire_owned().await.ok()?;
+        self.accepted.fetch_add(1, Relaxed);
+        let account = Arc::new(Account::new(self.clone(), retire, slot));
+        self.accounts.lock().push(Arc::downgrade(&account));
+        Some(account)
+    }
+
+    /// Closes the connection with the most unread replies, unless those that are closing make room.
+    pub(super) fn shed_replies(&self) {
+        let mut open = self.accounts();
+        open.retain(|account| !account.is_closed());
+        if open.iter().map(|account| account.unread()).sum::<usize>() > self.replies.size {
+            let worst = open.iter().max_by_key(|account| account.unread());
+            worst.inspect(|account| account.close(Reason::UnreadReplies));
+        }
+    }
+
+    fn accounts(&self) -> Vec<Arc<Account>> {
+        let mut accounts = self.accounts.lock();
+        accounts.retain(|account| account.strong_count() > 0);
+        accounts.iter().filter_map(Weak::upgrade).collect()
+    }
+}
