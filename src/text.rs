@@ -4,24 +4,39 @@ use std::fmt::{self, Write};
 
 use crate::time::{Micros, Unit};
 
-/// Shows bytes that are not UTF-8, and control characters, as `\xNN`. The result is valid in a
+/// Shows bytes that are not UTF-8, and those of hidden characters, as `\xNN`. The result is valid in a
 /// protobuf string, and inert in a log or a terminal.
 pub(crate) struct Escaped<'a>(pub &'a [u8]);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let escape = |f: &mut fmt::Formatter, bytes: &[u8]| {
+            bytes.iter().try_for_each(|byte| write!(f, "\\x{byte:02x}"))
+        };
         for chunk in self.0.utf8_chunks() {
             for character in chunk.valid().chars() {
-                if character.is_control() {
-                    write!(f, "\\x{:02x}", u32::from(character))?;
+                if is_hidden(character) {
+                    escape(f, character.encode_utf8(&mut [0; 4]).as_bytes())?;
                 } else {
                     f.write_char(character)?;
                 }
             }
-            chunk.invalid().iter().try_for_each(|byte| write!(f, "\\x{byte:02x}"))?;
+            escape(f, chunk.invalid())?;
         }
         Ok(())
     }
+}
+
+/// Control characters, and those that reorder text, break a line or take no room. The joiners are
+/// not among them, since some scripts are spelt with them.
+pub(crate) fn is_hidden(character: char) -> bool {
+    character.is_control()
+        || matches!(
+            character,
+            '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}'
+        )
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
+        || matches!(character, '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// As much of a caller's text as a label, a log or a message shows.

@@ -17,7 +17,7 @@ pub(crate) use pace::pace;
 pub(crate) use sliding_window::{DEFAULT_SLICES, MAX_SLICES};
 
 use crate::store::{Identity, Shape};
-use crate::time::Micros;
+use crate::time::{Micros, Unit};
 
 /// The largest `limit`, `burst` or `queue`.
 pub(crate) const MAX_LIMIT: u64 = 1_000_000_000_000_000;
@@ -91,6 +91,11 @@ impl Algorithm {
             Self::Concurrency { max_wait: wait @ 1.., .. } => Some(wait),
             _ => None,
         }
+    }
+
+    /// Whether its windows differ in length.
+    pub fn is_uneven(&self) -> bool {
+        matches!(self, Self::FixedWindow(Align::Calendar(calendar)) if calendar.unit >= Unit::Month)
     }
 
     pub fn grants_leases(&self) -> bool {

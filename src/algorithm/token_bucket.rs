@@ -5,6 +5,6 @@ use crate::store::{MeterShape, Shape};
 use crate::time::Micros;
 
 pub(super) fn shape(limit: u64, window: Micros, burst: Option<u64>) -> Shape<'static> {
-    let capacity = burst.unwrap_or(limit);
+    let capacity = burst.filter(|_| limit > 0).unwrap_or(limit);
     Shape::Meter(MeterShape { capacity, drain: limit, per: window, max_wait: None })
 }

@@ -28,7 +28,8 @@ pub(super) enum Overrides {
     Set {
         #[command(flatten)]
         target: Target,
-        /// The hits that a window admits
+        /// The hits that a window admits, in place of the policy's; 0 blocks
+        #[arg(value_parser = size, allow_negative_numbers = true)]
         limit: u64,
         /// End the override after this long, such as 1h or 30d
         #[arg(long, value_name = "DURATION")]
@@ -107,6 +108,14 @@ impl From<Target> for NewOverride {
             .collect();
         Self { domain, entries, name, limit: None, expires_in: None, expires_at: None }
     }
+}
+
+/// Rust would read `+500` as 500, where its writer means 500 more.
+fn size(text: &str) -> Result<u64, &'static str> {
+    if text.trim_start().starts_with(['+', '-']) {
+        return Err("an override is the whole new size, not a change; write it without a sign");
+    }
+    text.trim().parse().or(Err("write a whole number, such as 500"))
 }
 
 fn show<T: DeserializeOwned>(

@@ -60,7 +60,11 @@ fn describe(request: &RateLimitRequest, reply: &RateLimitResponse) -> anyhow::Re
 
 fn standing(status: &DescriptorStatus) -> String {
     let Some(limit) = &status.current_limit else {
-        return if status.limit_remaining > 0 { "unlimited" } else { "no limit applies" }.into();
+        return match (status.duration_until_reset, status.limit_remaining) {
+            (None, 0) if status.code() == Code::Ok => "no limit applies".into(),
+            (None, 1..) => "unlimited".into(),
+            (_, left) => format!("{left} left, in shadow mode"),
+        };
     };
     let name = if limit.name.is_empty() { String::new() } else { format!(" ({})", limit.name) };
     let unit = limit.unit().as_str_name().to_lowercase();

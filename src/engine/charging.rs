@@ -67,9 +67,9 @@ pub(super) fn when_refused(
     }
 }
 
-/// The count at which a limit takes no more debt.
+/// The count at which a limit takes no more debt. A limit of 0 needs no counter, and so has none.
 pub(super) fn debt_ceiling(limit: &Limit, size: u64, shape: &Shape) -> u64 {
-    if !limit.algorithm.takes_debt() {
+    if size == 0 || !limit.algorithm.takes_debt() {
         0
     } else if limit.names_algorithm {
         shape.capacity() + size

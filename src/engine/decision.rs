@@ -9,7 +9,7 @@ use super::plan::{Plan, Purpose};
 use super::{Call, Settings, lease};
 use crate::algorithm::Wait;
 use crate::policy::{Match, Metadata};
-use crate::store::{self, Action, Op, Secret, Vote};
+use crate::store::{self, Action, NEVER, Op, Secret, Vote};
 use crate::time::{Micros, Unit};
 
 /// The answer to a [`Call`](crate::Call).
@@ -18,7 +18,7 @@ use crate::time::{Micros, Unit};
 pub struct Decision {
     /// The request may pass.
     pub admitted: bool,
-    /// For a refused call, how long until the same call would pass.
+    /// For a refused call, how long until the same call would pass. There is none if it never would.
     pub retry_after: Option<Duration>,
     /// How long to wait before acting on an admission, for a leaky bucket with `wait: server`.
     pub hold: Duration,
@@ -26,9 +26,19 @@ pub struct Decision {
     pub delay: Option<Duration>,
     /// What frees the concurrency limits that the call holds: see [`Engine::release`](crate::Engine::release).
     pub lease: Option<String>,
-    /// A limit that names an `algorithm` refused, so gRPC replies carry `retry_after`.
+    /// A limit that is not plain refused, so gRPC replies carry `retry_after`.
     pub(crate) announces_retry: bool,
     statuses: SmallVec<[Status; 2]>,
+    /// The enforced limits, if some descriptor has several.
+    pub(crate) windows: Vec<Window>,
+}
+
+/// What is left of one limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Window {
+    pub period: (u32, Unit),
+    pub limit: u64,
+    pub remaining: u64,
 }
 
 /// What became of one descriptor.
@@ -56,12 +66,18 @@ pub struct Standing {
     pub period: Option<(u32, Unit)>,
     /// The hits that would still fit; 0 when this cost did not.
     pub remaining: u64,
-    /// Until the limit is whole again or, when the cost did not fit, until it would.
+    /// Until the limit is whole again or, when the cost did not fit, until it would, if ever.
     pub reset_in: Duration,
     /// It is one of the call's quotas.
     pub quota: bool,
     /// The rule's `metadata`.
     pub metadata: Option<Arc<Metadata>>,
+    /// Clients may be told of the limit.
+    pub(crate) published: bool,
+    /// No wait helps, so a reply names none.
+    pub(crate) endless: bool,
+    /// Its windows are calendar months or years, whose lengths vary.
+    pub(crate) uneven: bool,
 }
 
 impl Decision {
@@ -81,6 +97,9 @@ impl Decision {
                 None if matched.rule.is_some_and(|rule| rule.unlimited) => Status::Unlimited,
                 None => Status::Unmatched,
             });
+        }
+        if plan.ops.len() > 1 {
+            decision.list_windows(plan, settings);
         }
         if !decision.admitted {
             decision.explain_refusal(plan);
@@ -111,6 +130,19 @@ impl Decision {
             || standings().any(|it| it.over) && standings().all(|it| it.over || !it.quota)
     }
 
+    fn list_windows(&mut self, plan: &Plan, settings: &Settings) {
+        for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
+            let Purpose::Limit { limit, size } = *purpose else { continue };
+            let matched = &plan.matches[usize::from(op.descriptor)];
+            let several = matched.rule.is_some_and(|rule| rule.limits.len() > 1);
+            if let Some(period) =
+                limit.period.filter(|_| several && published(purpose, matched, settings))
+            {
+                self.windows.push(Window { period, limit: size, remaining: op.remaining() });
+            }
+        }
+    }
+
     fn explain_refusal(&mut self, plan: &Plan) {
         let ready_in = |ops: &[Op], vote| {
             ops.iter().filter(|op| op.vote == vote).map(|op| op.outcome.ready_in).max()
@@ -118,11 +150,11 @@ impl Decision {
         // Every enforced limit must be ready, but only one of the quotas.
         let descriptors = plan.ops.chunk_by(|a, b| a.descriptor == b.descriptor);
         let first_quota = descriptors.filter_map(|ops| ready_in(ops, Vote::Quota)).min();
-        self.retry_after =
-            ready_in(&plan.ops, Vote::Refuse).max(first_quota).map(Duration::from_micros);
-        let plain = |purpose: &Purpose| matches!(purpose, Purpose::Limit { limit, .. } if !limit.names_algorithm);
-        self.announces_retry = (plan.ops.iter().zip(&plan.purposes))
-            .any(|(op, purpose)| op.outcome.over && op.vote != Vote::Abstain && !plain(purpose));
+        let wait = ready_in(&plan.ops, Vote::Refuse).max(first_quota);
+        self.retry_after = wait.filter(|wait| *wait != NEVER).map(Duration::from_micros);
+        self.announces_retry = (plan.ops.iter().zip(&plan.purposes)).any(|(op, purpose)| {
+            op.outcome.over && op.vote != Vote::Abstain && !purpose.is_plain()
+        });
     }
 
     fn take_turns(&mut self, plan: &Plan) {
@@ -170,13 +202,22 @@ impl Standing {
             limit,
             period,
             remaining: op.remaining(),
-            reset_in: Duration::from_micros(if outcome.over {
+            reset_in: Duration::from_micros(if outcome.over && outcome.ready_in != NEVER {
                 outcome.ready_in
             } else {
                 outcome.reset_in
             }),
             quota: settings.in_quota(matched),
             metadata: matched.rule.and_then(|rule| rule.metadata.clone()),
+            published: published(purpose, matched, settings),
+            endless: outcome.over && outcome.ready_in == NEVER && !purpose.is_plain(),
+            uneven: matches!(purpose, Purpose::Limit { limit, .. } if limit.algorithm.is_uneven()),
         }
     }
+}
+
+/// Clients should not pace themselves by a limit that is not enforced. envoyproxy/ratelimit tells them
+/// all the same, and so do plain limits.
+fn published(purpose: &Purpose, matched: &Match, settings: &Settings) -> bool {
+    purpose.is_plain() || !(settings.shadow_mode || matched.shadowed())
 }

@@ -5,9 +5,11 @@
 pub(crate) mod admin;
 mod charging;
 mod decision;
+mod hold_times;
 mod lease;
 mod lines;
 mod lookahead;
+mod owners;
 mod plan;
 mod regime;
 mod shared;
@@ -15,6 +17,7 @@ mod state;
 mod waiting;
 
 pub use charging::{RefusedCalls, Settings};
+pub(crate) use decision::Window;
 pub use decision::{Decision, Standing, Status};
 pub(crate) use plan::{Matches, Stage};
 pub(crate) use shared::Unavailable;
@@ -27,12 +30,13 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
+use self::hold_times::HoldTimes;
 use self::{admin::Overrides, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked};
 use crate::call::{Call, Descriptor, Errand, InvalidCall};
 use crate::control::{ControllerStatus, InvalidReport, Load};
-use crate::policy::Policy;
+use crate::policy::{Policy, Restart};
 use crate::stats::Stats;
-use crate::store::{self, MemoryStore, MemoryUse, Op, Secret};
+use crate::store::{self, MemoryStore, MemoryUse, Op, Secret, Shape};
 use crate::text;
 use crate::time::{Clock, Micros, SECOND, SystemClock};
 
@@ -51,6 +55,7 @@ pub struct Engine {
     clock: Arc<dyn Clock>,
     lines: Lines,
     lease_ids: lease::Ids,
+    hold_times: HoldTimes,
     /// Envoy's reports that named no controller.
     stray_reports: AtomicU64,
 }
@@ -87,6 +92,7 @@ impl Engine {
             clock,
             lines: Lines::default(),
             lease_ids: lease::Ids::new(),
+            hold_times: HoldTimes::default(),
             stray_reports: AtomicU64::new(0),
         }
     }
@@ -108,7 +114,13 @@ impl Engine {
 
     /// Wakes those who wait for these released leases, and says whether any was open.
     fn announce_release(&self, ops: &[Op]) -> bool {
-        ops.iter().filter(|op| !op.outcome.over).inspect(|op| self.lines.wake(op.key)).count() > 0
+        for op in ops.iter().filter(|op| !op.outcome.over) {
+            if let Shape::Leases(shape) = op.shape {
+                self.hold_times.record(shape.id, op.outcome.turn_in);
+            }
+            self.lines.wake(op.key);
+        }
+        ops.iter().any(|op| !op.outcome.over)
     }
 
     /// Tells a controller of its backend's load, and returns its rate. Each `reporter`'s latest report
@@ -152,10 +164,12 @@ impl Engine {
         self.stray_reports.load(Relaxed)
     }
 
-    /// Puts another policy in force. Counters keep what was used, and controllers their rates.
+    /// Puts another policy in force. Counters keep what was used, and controllers their rates. A limit
+    /// with another algorithm or window starts afresh, which is logged through `tracing`.
     pub fn set_policy(&self, policy: Policy) {
         self.stats.iter().for_each(|stats| stats.follow(&policy));
         let retired = self.install(|regime| regime.succeed(policy, self.clock.now()));
+        log_restarts(&retired.policy, &self.regime.load_full().policy);
         *self.retired.lock() = Some(retired);
     }
 
@@ -166,7 +180,7 @@ impl Engine {
         if part == 0 {
             self.retired.lock().take();
             self.drop_expired_overrides();
-            self.stats.iter().for_each(|stats| stats.refused_keys.fade());
+            self.stats.iter().for_each(|stats| stats.sweep(self.clock.now()));
         }
     }
 
@@ -230,23 +244,42 @@ impl Engine {
         plan.list_ops(call, &requested, &self.settings, &*self.clock);
         let tentative = plan.prepare_leases(call, stage, &self.lines, &self.lease_ids);
         self.memory.apply(&mut plan.ops);
-        self.conclude(&plan, call, tentative)
+        self.conclude(&mut plan, call, tentative)
             .unwrap_or_else(|| self.attempt_matched(call, matches, Stage::Final))
     }
 
     /// Reads an applied plan. A tentative one that is refused has charged nothing, so if it is not to
     /// wait after all, there is no result yet: the call is owed a final attempt.
     #[inline]
-    fn conclude(&self, plan: &Plan, call: &Call, tentative: bool) -> Option<Attempt> {
+    fn conclude(&self, plan: &mut Plan, call: &Call, tentative: bool) -> Option<Attempt> {
         if tentative && store::refused(&plan.ops) {
             return plan.blocked().map(Attempt::Blocked);
         }
+        plan.expect_releases(&self.hold_times);
         plan.count_demand(call);
         let decision = Decision::of(plan, &self.settings, &self.secret);
         if let Some(stats) = &self.stats {
             plan.record(call, &decision, &self.settings, stats);
         }
         Some(Attempt::Decided(decision))
+    }
+}
+
+fn log_restarts(old: &Policy, new: &Policy) {
+    // More lines at once would overflow the log's buffer.
+    const MOST: usize = 1_000;
+    let restarts = new.restarts(old);
+    for Restart { domain, rule, limit, former } in restarts.iter().take(MOST) {
+        tracing::warn!(
+            domain = %text::Escaped(domain.as_bytes()),
+            rule = %text::Escaped(rule.path.redacted().as_bytes()),
+            limit = %text::Escaped(limit.to_string().as_bytes()),
+            former = %text::Escaped(former.to_string().as_bytes()),
+            "the new policy restarts this limit's counters, so each key has a fresh allowance"
+        );
+    }
+    if restarts.len() > MOST {
+        tracing::warn!(count = restarts.len() - MOST, "it restarts the counters of further limits");
     }
 }
 

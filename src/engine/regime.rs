@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::admin::Resized;
+use super::{admin::OverrideIndex, owners::Owners};
 use crate::control::Controller;
 use crate::policy::Policy;
 use crate::stats::SeriesIndex;
@@ -12,13 +12,15 @@ pub(super) struct Regime {
     pub policy: Policy,
     /// In the policy's order.
     pub controllers: Vec<Arc<Controller>>,
-    pub resized: Resized,
+    pub overrides: OverrideIndex,
+    owners: Owners,
     pub series: SeriesIndex,
 }
 
 impl Regime {
     /// A controller whose settings stay the same keeps all that it has learnt, and any other its rate.
-    pub fn succeed(&self, policy: Policy, now: Micros) -> Self {
+    pub fn succeed(&self, mut policy: Policy, now: Micros) -> Self {
+        let owners = self.owners.assign(&mut policy);
         let controllers = policy.controllers().iter().map(|spec| {
             match self.controller(spec.domain.as_bytes(), spec.name.as_bytes()) {
                 Some(same) if same.spec == *spec => same.clone(),
@@ -29,7 +31,8 @@ impl Regime {
             controllers: controllers.collect(),
             series: SeriesIndex::of(&policy),
             policy,
-            resized: Resized::default(),
+            overrides: OverrideIndex::default(),
+            owners,
         }
     }
 

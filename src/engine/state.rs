@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, admin::Override};
-use crate::store::{SHARDS, SavedCounter, Secret};
+use crate::store::{SavedCounter, Secret};
 use crate::time::Micros;
 
 const MAGIC: &[u8; 8] = b"WEIRSTAT";
@@ -53,9 +53,7 @@ impl Engine {
             .collect::<Result<_, _>>()?;
         write(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
         write(&encode(&Header { secret: self.secret.0, saved_at, overrides })?)?;
-        for counters in
-            (0..SHARDS).map(|shard| self.memory.save(shard, saved_at)).filter(|it| !it.is_empty())
-        {
+        for counters in self.memory.save(saved_at).filter(|it| !it.is_empty()) {
             write(&encode(&counters)?)?;
             // On a single core, calls should not wait out this thread's whole time slice.
             std::thread::yield_now();

@@ -1,10 +1,13 @@
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::Options;
+use super::{Domain, Options};
 use crate::algorithm::{Algorithm, Align};
-use crate::store::{Identity, Key, OnStoreFailure, Secret};
+use crate::call::{Entry, RequestedLimit};
+use crate::store::{Identity, Key, OnStoreFailure, Owner, Secret};
+use crate::text::Period;
 use crate::time::{Calendar, MAX_WINDOW, Micros, Unit};
 
 /// What a limit does with a call that is refused.
@@ -34,21 +37,39 @@ pub(crate) struct Limit {
     pub controller: Option<usize>,
     /// Sets its counters apart from those of other limits on the same descriptor.
     pub tag: Key,
+    /// Its name is part of its tag.
+    pub listed: bool,
+    /// The same for the same limit of the same rule in any policy.
+    pub id: Key,
+    /// The engine sets it.
+    pub owner: Owner,
 }
 
 impl Limit {
     /// The plain limit that a request brings.
-    pub fn requested(size: u64, unit: Unit, multiplier: u32, options: Options) -> Self {
+    pub fn requested(
+        limit: RequestedLimit,
+        domain: &Domain,
+        entries: &[Entry],
+        options: Options,
+    ) -> Self {
+        let RequestedLimit { size, unit, multiplier } = limit;
         let multiplier = multiplier.max(1);
         let window = unit.length().saturating_mul(multiplier.into()).min(MAX_WINDOW);
         let align = default_align((multiplier == 1).then_some(unit), options);
         let algorithm = Algorithm::FixedWindow(align);
+        let tag = tag(&algorithm, window, "");
+        let mut keys = crc32fast::Hasher::new();
+        entries.iter().for_each(|entry| keys.update(entry.key));
         Self {
             name: None,
-            size,
+            size: size.into(),
             window,
             period: Some((multiplier, unit)),
-            tag: tag(&algorithm, window, ""),
+            tag,
+            listed: false,
+            id: Key::default(),
+            owner: Owner::requested(domain.id.with(tag).0[0] ^ u64::from(keys.finalize())),
             algorithm,
             names_algorithm: false,
             plain: true,
@@ -56,6 +77,18 @@ impl Limit {
             on_store_failure: None,
             controller: None,
         }
+    }
+}
+
+/// Such as `burst, 5 per 1s, sliding_log`.
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.name.iter().try_for_each(|name| write!(f, "{name}, "))?;
+        match self.window {
+            0 => write!(f, "{} at once", self.size),
+            window => write!(f, "{} per {}", self.size, Period(window)),
+        }?;
+        write!(f, ", {}", self.algorithm.name())
     }
 }
 

@@ -13,6 +13,8 @@ const MAX_CONTEXT: usize = 1_000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {
     pub(super) is_warning: bool,
+    /// Its file may hold credentials, so logs leave its source line out.
+    pub(super) is_sensitive: bool,
     message: String,
     help: Option<String>,
     position: Option<Box<Position>>,
@@ -33,7 +35,7 @@ pub struct Mistakes(pub Vec<Mistake>);
 
 impl Mistake {
     pub(crate) fn general(message: String, help: Option<String>) -> Self {
-        Self { is_warning: false, message, help, position: None }
+        Self { is_warning: false, is_sensitive: false, message, help, position: None }
     }
 
     pub(super) fn at(
@@ -50,7 +52,13 @@ impl Mistake {
             excerpt: excerpt(text, span.start as usize..span.end as usize)
                 .filter(|_| span.line > 0),
         };
-        Self { is_warning: false, message, help, position: Some(position.into()) }
+        Self {
+            is_warning: false,
+            is_sensitive: false,
+            message,
+            help,
+            position: Some(position.into()),
+        }
     }
 }
 
@@ -89,17 +97,27 @@ impl fmt::Display for Mistake {
 }
 
 impl Mistakes {
-    /// The first few in full, and how many there are.
+    /// For logs: the first few, with no line that may hold a credential, and how many there are.
     pub(crate) fn first(&self, count: usize) -> String {
-        let shown: String =
-            self.0.iter().take(count).map(|mistake| format!("{mistake}\n\n")).collect();
+        let redacted = |mistake: &Mistake| {
+            let mut mistake = mistake.clone();
+            if let Some(position) = mistake.position.as_mut().filter(|_| mistake.is_sensitive) {
+                position.excerpt = None;
+            }
+            mistake
+        };
+        self.list(self.0.iter().take(count).map(redacted))
+    }
+
+    fn list(&self, shown: impl Iterator<Item = impl fmt::Display>) -> String {
+        let shown: String = shown.map(|mistake| format!("{mistake}\n\n")).collect();
         format!("{shown}the policy has {}", Count(self.0.len(), "mistake"))
     }
 }
 
 impl fmt::Display for Mistakes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.first(usize::MAX))
+        f.write_str(&self.list(self.0.iter()))
     }
 }
 

@@ -3,10 +3,12 @@
 //! A [`Source`] is parsed into documents, one validator checks them and reports every mistake, and
 //! what it builds is a tree of rules that is ready for matching.
 
+mod credentials;
 mod document;
 mod domain;
 mod limit;
 mod mistake;
+mod restarts;
 mod rules;
 mod source;
 mod validate;
@@ -15,8 +17,9 @@ pub(crate) mod xds;
 pub(crate) use domain::{Domain, Match};
 pub(crate) use limit::{Charge, Limit};
 pub use mistake::{Mistake, Mistakes};
+pub(crate) use restarts::Restart;
 pub use rules::Metadata;
-pub(crate) use rules::{Counted, Rule, RulePath, Rules, Selector};
+pub(crate) use rules::{Counted, Rule, RulePath, Rules, Selector, address};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
 pub(crate) use validate::keys::SCHEMA;
@@ -119,6 +122,11 @@ impl Policy {
 
     pub(crate) fn domains(&self) -> impl Iterator<Item = &Domain> {
         self.domains.values()
+    }
+
+    /// Visits each limit, with whether the policy bounds the number of its counters.
+    pub(crate) fn visit_limits(&mut self, visit: &mut impl FnMut(&mut Limit, bool)) {
+        self.domains.values_mut().for_each(|domain| domain.rules.visit_limits(true, visit));
     }
 
     pub(crate) fn controllers(&self) -> &[Arc<Spec>] {

@@ -2,28 +2,27 @@
 
 mod refused_keys;
 mod series;
+mod value_series;
 
 pub(crate) use series::{Count, Kind, Series, Totals};
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use hashbrown::HashSet;
 
-use self::refused_keys::RefusedKeys;
-use crate::call::{Descriptor, Entry};
-use crate::policy::{Domain, Policy, Rule, RulePath};
-use crate::store::{Identity, Key, Secret};
-use crate::text::clip;
+use self::{refused_keys::RefusedKeys, value_series::ValueSeries};
+use crate::call::Descriptor;
+use crate::policy::{Domain, Policy, Rule};
+use crate::store::Key;
+use crate::time::Micros;
 
-/// The most series for rules, and the most that are named by what callers send.
 const MAX_RULE_SERIES: usize = 10_000;
-const MAX_VALUE_SERIES: usize = 2_000;
 
 pub(crate) struct Stats {
     by_rule: DashMap<Key, Arc<Series>>,
-    by_value: DashMap<Key, Arc<Series>>,
+    by_value: ValueSeries,
     /// For the rules beyond the cap.
     others: Arc<Series>,
     unknown_domain: Arc<Series>,
@@ -52,9 +51,9 @@ impl Stats {
     pub fn new(near_limit_ratio: f32) -> Self {
         Self {
             by_rule: DashMap::new(),
-            by_value: DashMap::new(),
-            others: Series::new(Kind::Rule, "", "(other rules)".into(), Vec::new()),
-            unknown_domain: Series::new(Kind::UnknownDomain, "", String::new(), Vec::new()),
+            by_value: ValueSeries::default(),
+            others: Series::new(Kind::Rule, "", "(other rules)").into(),
+            unknown_domain: Series::new(Kind::UnknownDomain, "", "").into(),
             refused_keys: RefusedKeys::default(),
             near_limit_ratio,
             rescued_calls: 0.into(),
@@ -75,28 +74,37 @@ impl Stats {
         let by_value = descriptor.limit.is_some()
             || rule.is_some_and(|rule| rule.detailed_metric || rule.path.shows_values);
         if let Some(series) =
-            by_value.then(|| self.value_series(domain, rule, &descriptor.entries)).flatten()
+            by_value.then(|| self.by_value.get(domain, rule, &descriptor.entries)).flatten()
         {
             return count(&series);
         }
         count(match rule {
             Some(rule) => index.rules[rule.number].get_or_init(|| {
-                self.register(rule.path.id, || {
-                    Series::new(Kind::Rule, &domain.name, rule.path.to_string(), rule.path.labels())
-                })
+                self.register(rule.path.id, || Series::of_rule(domain, rule).into())
             }),
             None if descriptor.limit.is_some() => &self.others,
             None => index.unmatched[domain.number].get_or_init(|| {
-                self.register(domain.id, || {
-                    Series::new(Kind::Unmatched, &domain.name, String::new(), Vec::new())
-                })
+                self.register(domain.id, || Series::new(Kind::Unmatched, &domain.name, "").into())
             }),
         });
     }
 
     pub fn all(&self) -> Vec<Arc<Series>> {
-        let registered =
-            self.by_rule.iter().chain(self.by_value.iter()).map(|series| series.clone());
+        self.sorted(self.by_value.all().0)
+    }
+
+    /// How many descriptors were counted without their values, for want of room.
+    pub fn crowded_out(&self) -> u64 {
+        self.by_value.crowded_out.load(Relaxed)
+    }
+
+    pub fn sweep(&self, now: Micros) {
+        self.refused_keys.fade();
+        self.by_value.sweep(now);
+    }
+
+    fn sorted(&self, by_value: Vec<Arc<Series>>) -> Vec<Arc<Series>> {
+        let registered = self.by_rule.iter().map(|series| series.clone()).chain(by_value);
         let mut all: Vec<_> =
             registered.chain([self.others.clone(), self.unknown_domain.clone()]).collect();
         all.sort_by(|a, b| (&a.domain, &a.rule, &a.labels).cmp(&(&b.domain, &b.rule, &b.labels)));
@@ -105,8 +113,12 @@ impl Stats {
 
     /// The totals of each rule that was reached, whatever values its series show.
     pub fn by_rule(&self) -> Vec<(Arc<Series>, Totals)> {
-        let mut all: Vec<_> =
-            self.all().into_iter().map(|series| (series.clone(), series.totals())).collect();
+        let (by_value, _none_dropped) = self.by_value.all();
+        let mut all: Vec<_> = self
+            .sorted(by_value)
+            .into_iter()
+            .map(|series| (series.clone(), series.totals()))
+            .collect();
         all.dedup_by(|(series, totals), (kept, sum)| {
             let same = (&series.domain, &series.rule) == (&kept.domain, &kept.rule);
             *sum = if same { sum.plus(*totals) } else { *sum };
@@ -127,42 +139,11 @@ impl Stats {
             domain.rules.visit(&mut |rule| _ = present.insert(rule.path.id));
         }
         self.by_rule.retain(|id, _| present.contains(id));
+        self.by_value.retain(|id| present.contains(id));
     }
 
     fn register(&self, id: Key, new: impl FnOnce() -> Arc<Series>) -> Arc<Series> {
         registered(&self.by_rule, MAX_RULE_SERIES, id, new).unwrap_or_else(|| self.others.clone())
-    }
-
-    /// For `detailed_metric`, `value_to_metric` and limits in the request, while there is room.
-    #[cold]
-    fn value_series(
-        &self,
-        domain: &Domain,
-        rule: Option<&Rule>,
-        entries: &[Entry],
-    ) -> Option<Arc<Series>> {
-        let levels = rule.map(|rule| rule.path.levels()).unwrap_or_default();
-        let detailed = rule.is_none_or(|rule| rule.detailed_metric);
-        let shown = entries.iter().enumerate().map(|(depth, entry)| match levels.get(depth) {
-            Some(level) if level.shared || !(detailed || level.value_to_metric) => {
-                (level.key.as_bytes(), level.value.as_bytes())
-            }
-            _ => (entry.key, entry.value),
-        });
-        let mut identity = Identity::default();
-        identity.push(domain.name.as_bytes());
-        shown.clone().for_each(|(key, value)| {
-            [key, value].into_iter().for_each(|part| identity.push(clip(part)))
-        });
-        registered(&self.by_value, MAX_VALUE_SERIES, identity.hash(&Secret::NONE), || {
-            let name = rule.map_or("(limit in the request)".into(), |rule| rule.path.to_string());
-            Series::new(
-                Kind::Rule,
-                &domain.name,
-                name,
-                shown.take(8).map(|(key, value)| RulePath::label(clip(key), clip(value))).collect(),
-            )
-        })
     }
 }
 

@@ -1,7 +1,8 @@
 use std::ops::Index;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::policy::{Domain, Rule};
+use crate::store::Key;
 use crate::threads::PerThread;
 
 /// What is counted. Calls count descriptors, and hits their costs.
@@ -36,19 +37,50 @@ pub(crate) enum Kind {
 /// The counts of one rule.
 pub(crate) struct Series {
     pub kind: Kind,
+    /// That of its rule, else of its domain.
+    pub(super) id: Key,
     pub domain: String,
     pub rule: String,
+    /// The rule as Weir's own metrics name it, with fingerprints in place of credentials.
+    pub redacted_rule: String,
     /// One for each level, as envoyproxy/ratelimit's statistics have them.
     pub labels: Vec<String>,
-    counts: PerThread<[AtomicU64; COUNTS]>,
+    pub(super) counts: PerThread<[AtomicU64; COUNTS]>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals([u64; COUNTS]);
 
 impl Series {
-    pub(super) fn new(kind: Kind, domain: &str, rule: String, labels: Vec<String>) -> Arc<Self> {
-        Arc::new(Self { kind, domain: domain.into(), rule, labels, counts: PerThread::default() })
+    pub(super) fn new(kind: Kind, domain: &str, rule: &str) -> Self {
+        Self {
+            kind,
+            id: Key::default(),
+            domain: domain.into(),
+            rule: rule.into(),
+            redacted_rule: rule.into(),
+            labels: Vec::new(),
+            counts: PerThread::default(),
+        }
+    }
+
+    pub(super) fn of_rule(domain: &Domain, Rule { path, .. }: &Rule) -> Self {
+        let named = Self::new(Kind::Rule, &domain.name, &path.to_string());
+        Self { id: path.id, redacted_rule: path.redacted(), labels: path.labels(), ..named }
+    }
+
+    /// An empty series of the same rule, which envoyproxy/ratelimit's statistics leave out.
+    pub(super) fn unlabelled(&self) -> Self {
+        let named = Self::new(self.kind, &self.domain, &self.rule);
+        Self { id: self.id, redacted_rule: self.redacted_rule.clone(), ..named }
+    }
+
+    pub(super) fn add(&self, Totals(totals): Totals) {
+        self.counts
+            .here()
+            .iter()
+            .zip(totals)
+            .for_each(|(sum, more)| _ = sum.fetch_add(more, Relaxed));
     }
 
     /// A way to add to this thread's counts.

@@ -96,7 +96,9 @@ impl SharedStore {
             match rule(index) {
                 OnStoreFailure::Local => None,
                 OnStoreFailure::Allow => Some(fixed(0)),
-                OnStoreFailure::Deny => Some(fixed((op.action == Action::Charge).into())),
+                OnStoreFailure::Deny => {
+                    Some(fixed(matches!(op.action, Action::Charge | Action::Look).into()))
+                }
             }
         };
         let local = |(index, op)| {
@@ -117,7 +119,12 @@ impl SharedStore {
                 self.owe(ops[index].key, local.cost, memory.now() + local.outcome.reset_in);
             }
         }
-        let outcomes: SmallVec<[_; 4]> = local.into_iter().map(|op| op.outcome).collect();
+        // What `deny` refuses may pass as soon as Redis is back.
+        let outcome = |(index, op): (usize, Op)| match rule(index) {
+            OnStoreFailure::Deny => Outcome { ready_in: SECOND, ..op.outcome },
+            _ => op.outcome,
+        };
+        let outcomes: SmallVec<[_; 4]> = local.into_iter().enumerate().map(outcome).collect();
         ops.iter_mut().zip(outcomes).for_each(|(op, outcome)| op.outcome = outcome);
     }
 

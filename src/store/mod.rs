@@ -5,6 +5,7 @@ mod fallback;
 mod key;
 mod memory;
 mod op;
+mod owner;
 pub(crate) mod redis;
 mod shape;
 
@@ -13,7 +14,8 @@ pub(crate) use fallback::SharedStore;
 pub(crate) use key::{Identity, Key, Secret, random_bytes};
 pub use memory::MemoryUse;
 pub(crate) use memory::{MemoryStore, SHARDS, SavedCounter};
-pub(crate) use op::{Action, Op, Outcome, Vote, WhenRefused, refused};
+pub(crate) use op::{Action, NEVER, Op, Outcome, Vote, WhenRefused, refused};
+pub(crate) use owner::Owner;
 pub(crate) use shape::{Expiry, LeaseShape, LedgerShape, MeterShape, Shape};
 
 /// Counts stop here: far above the largest limit, and still exact as a 64-bit float.

@@ -1,13 +1,19 @@
-use super::{Key, Shape};
+use super::{Key, Owner, Shape};
 use crate::time::Micros;
+
+/// The wait for a cost that its limit can never hold.
+pub(crate) const NEVER: Micros = Micros::MAX;
 
 /// What one limit of a call asks of one counter, with room for the store's answer.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Op<'a> {
     pub key: Key,
+    pub owner: Owner,
     pub shape: Shape<'a>,
     pub action: Action,
     pub cost: u64,
+    /// On a counter that is empty, it is only a look that costs nothing.
+    pub if_in_use: bool,
     /// The place of its descriptor in the call. The operations of a descriptor are adjacent.
     pub descriptor: u16,
     pub vote: Vote,
@@ -60,9 +66,9 @@ pub(crate) struct Outcome {
     pub used: u64,
     /// Until the counter is empty, or its newest count starts to fade.
     pub reset_in: Micros,
-    /// Until the same cost would fit; set when it was over or the call was refused.
+    /// Until the same cost would fit, or [`NEVER`]; set when it was over or the call was refused.
     pub ready_in: Micros,
-    /// Until a meter has drained what it held before this cost.
+    /// Until a meter has drained what it held before this cost, or a released lease would have expired.
     pub turn_in: Micros,
     /// When the entry that it was charged to expires, if that can be taken out again; else 0.
     pub expires: Micros,
@@ -74,9 +80,11 @@ impl<'a> Op<'a> {
         let (vote, when_refused, outcome) = (Vote::Abstain, WhenRefused::Free, Outcome::default());
         Self {
             key,
+            owner: Owner::UNKNOWN,
             shape,
             action,
             cost,
+            if_in_use: false,
             descriptor: 0,
             vote,
             when_refused,

@@ -120,14 +120,20 @@ fn each_bad_rule_gets_one_message_that_names_the_cause() {
             "- {key: a, cidr: 10.0.0.0/8}\n- {key: a, cidr: 10.1.0.0/8}".into(),
             "also defined at policy:3:4",
         ),
-        (format!("- {{key: a, rate_limits: [{{{limit}}}]}}"), "needs `name`"),
+        (format!("- {{key: a, rate_limits: [{{{limit}}}, {{{limit}}}]}}"), "needs `name`"),
         (
             format!("- {{key: a, rate_limits: [{{name: x, {limit}}}, {{name: x, {limit}}}]}}"),
             "two limits",
         ),
         (
-            format!("- {{key: a, rate_limit: {{{limit}}}, rate_limits: [{{name: x, {limit}}}]}}"),
-            "into the list",
+            format!("- {{key: a, rate_limit: {{{limit}}}, rate_limits: [{{{limit}}}]}}"),
+            "needs `name`",
+        ),
+        (
+            format!(
+                "- {{key: a, rate_limit: {{unlimited: true}}, rate_limits: [{{name: x, {limit}}}]}}"
+            ),
+            "cannot be used with `unlimited`",
         ),
         ("- {key: a, rate_limits: [{name: x, unlimited: true}]}".into(), "one of several"),
         (

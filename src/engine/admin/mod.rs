@@ -5,8 +5,8 @@ mod overrides;
 mod usage;
 
 pub(crate) use explain::DescriptorExplanation;
+pub(super) use overrides::OverrideIndex;
 pub(crate) use overrides::{Override, OverrideTarget, Overrides, TextEntry};
-pub(super) use overrides::{Resized, resized};
 pub(crate) use usage::{DescriptorUsage, Usage};
 
 /// Why an operator's request was not done.

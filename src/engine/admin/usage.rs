@@ -103,7 +103,12 @@ impl Engine {
             .collect();
         for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
             let Purpose::Limit { limit, size } = *purpose else { continue };
-            descriptors[usize::from(op.descriptor)].limits.push(LimitUsage {
+            let limits = &mut descriptors[usize::from(op.descriptor)].limits;
+            // Of a network's count and its address's own, the higher one binds.
+            if op.if_in_use && limits.pop_if(|it| it.used < op.outcome.used).is_none() {
+                continue;
+            }
+            limits.push(LimitUsage {
                 name: limit.name.as_deref().map(Into::into),
                 algorithm: limit.algorithm.name().into(),
                 limit: size,

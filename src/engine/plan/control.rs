@@ -4,7 +4,7 @@ use super::{Plan, Purpose};
 use crate::algorithm::pace;
 use crate::control::Controller;
 use crate::engine::Call;
-use crate::store::{self, Action, Op, Vote, WhenRefused};
+use crate::store::{self, Action, Op, Owner, Vote, WhenRefused};
 use crate::time::{Micros, SECOND};
 
 /// How far ahead of its share a key may be.
@@ -44,7 +44,14 @@ impl<'a> Plan<'a> {
         // A quarter of a second, or time for ten hits, so that chance clusters pass.
         let burst = ((10.0 * SECOND as f64 / spec.max_rate) as Micros).clamp(SECOND / 4, SECOND);
         let (shape, cost) = pace(own.cost, total, burst);
-        self.ops.push(Op { key: spec.tag, shape, cost, when_refused: WhenRefused::Free, ..own });
+        self.ops.push(Op {
+            key: spec.tag,
+            owner: Owner::BOUNDED,
+            shape,
+            cost,
+            when_refused: WhenRefused::Free,
+            ..own
+        });
         self.purposes.push(Purpose::Total { controller, rate: total });
     }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Plan, Purpose};
-use crate::engine::{Call, lease::Ids, lines::Lines, waiting::Blocked};
-use crate::store::{Op, Shape, Vote, WhenRefused};
+use crate::engine::{Call, hold_times::HoldTimes, lease::Ids, lines::Lines, waiting::Blocked};
+use crate::store::{Action, NEVER, Op, Shape, Vote, WhenRefused};
 
 /// Where a call stands towards the lines for leases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,8 +24,11 @@ impl Plan<'_> {
         let mut queues = false;
         for (op, purpose) in self.ops.iter_mut().zip(&self.purposes) {
             let max_wait = max_wait(op, purpose);
-            let Shape::Leases(shape) = &mut op.shape else { continue };
-            shape.id = ids.next();
+            let (Shape::Leases(shape), Purpose::Limit { limit, .. }) = (&mut op.shape, purpose)
+            else {
+                continue;
+            };
+            shape.id = HoldTimes::lease_id(ids.next(), limit, shape.lifetime);
             queues |= max_wait.is_some();
             if max_wait.is_some() && stage != Stage::AtFront && lines.has_waiters(op.key) {
                 shape.capacity = 0;
@@ -36,6 +39,23 @@ impl Plan<'_> {
             self.ops.iter_mut().for_each(|op| op.when_refused = WhenRefused::Free);
         }
         tentative
+    }
+
+    /// The store says when leases expire, but they are usually released long before.
+    #[inline]
+    pub fn expect_releases(&mut self, hold_times: &HoldTimes) {
+        for (op, purpose) in self.ops.iter_mut().zip(&self.purposes).filter(|it| it.0.outcome.over)
+        {
+            let (Shape::Leases(shape), &Purpose::Limit { limit, size }) = (op.shape, purpose)
+            else {
+                continue;
+            };
+            let behind_waiters = shape.capacity < size;
+            if op.outcome.ready_in != NEVER || behind_waiters {
+                let expires_in = op.outcome.ready_in.min(shape.lifetime);
+                op.outcome.ready_in = hold_times.wait(limit, shape.lifetime, expires_in);
+            }
+        }
     }
 
     /// What a refused call would wait for, unless some limit refuses it outright.
@@ -69,6 +89,7 @@ impl Plan<'_> {
 /// How long this operation may wait for a lease, if waiting can help it.
 fn max_wait(op: &Op, purpose: &Purpose) -> Option<Duration> {
     let Purpose::Limit { limit, size } = purpose else { return None };
-    let worthwhile = op.vote != Vote::Abstain && (1..=*size).contains(&op.cost);
+    let worthwhile =
+        op.action == Action::Charge && op.vote != Vote::Abstain && (1..=*size).contains(&op.cost);
     limit.algorithm.max_wait().filter(|_| worthwhile).map(Duration::from_micros)
 }

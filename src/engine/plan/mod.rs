@@ -13,11 +13,10 @@ use std::cmp::Reverse;
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
-use super::admin::resized;
 use super::{Call, Descriptor, Settings, charging, regime::Regime};
 use crate::control::Controller;
 use crate::policy::{Domain, Limit, Match};
-use crate::store::{Action, Op, Outcome, Vote, WhenRefused};
+use crate::store::{Action, Key, Op, Outcome, Vote, WhenRefused};
 use crate::time::{Clock, SECOND, micros};
 
 /// A call, matched against a policy.
@@ -51,15 +50,20 @@ pub(super) enum Purpose<'a> {
     },
 }
 
+impl Purpose<'_> {
+    pub fn is_plain(&self) -> bool {
+        matches!(self, Self::Limit { limit, .. } if limit.plain)
+    }
+}
+
 /// The limits that the call's descriptors bring, in their order.
 pub(super) fn requested_limits(call: &Call, matches: &Matches) -> Vec<Limit> {
     let options = matches.regime.policy.options();
-    let requested = call
-        .descriptors
-        .iter()
-        .filter_map(Descriptor::own_limit)
-        .filter(|_| matches.domain.is_some());
-    requested.map(|it| Limit::requested(it.size.into(), it.unit, it.multiplier, options)).collect()
+    let requested = |descriptor: &Descriptor| {
+        let limit = descriptor.own_limit()?;
+        Some(Limit::requested(limit, matches.domain?, &descriptor.entries, options))
+    };
+    call.descriptors.iter().filter_map(requested).collect()
 }
 
 impl<'a> Plan<'a> {
@@ -100,22 +104,17 @@ impl<'a> Plan<'a> {
             for limit in limits.iter().filter(|limit| !is_replaced(limit)) {
                 let in_quota = settings.in_quota(&matched) && !descriptor.refund;
                 quota_is_shadowed |= in_quota && matched.shadowed();
-                let key = matched.key.with(limit.tag);
-                let size = matched
-                    .rule
-                    .and_then(|_| resized(&regime.resized, key, clock))
-                    .unwrap_or(limit.size);
-                let shape = limit.algorithm.shape(
-                    size,
-                    limit.size,
-                    limit.window,
-                    call.patience.map(micros),
-                );
+                let (key, address_key, size) = counters(&matched, limit, regime, clock);
+                let cost = descriptor.cost.unwrap_or(call.cost);
+                let patience = call.patience.filter(|_| cost > 0).map(micros);
+                let shape = limit.algorithm.shape(size, limit.size, limit.window, patience);
                 let op = Op {
                     key,
+                    owner: limit.owner,
                     shape,
                     action: if descriptor.refund { Action::Refund } else { Action::Charge },
-                    cost: descriptor.cost.unwrap_or(call.cost),
+                    cost,
+                    if_in_use: false,
                     descriptor: index,
                     vote: match (settings.shadow_mode || matched.shadowed(), in_quota) {
                         (true, _) => Vote::Abstain,
@@ -127,8 +126,10 @@ impl<'a> Plan<'a> {
                     arrears: 0,
                     outcome: Outcome::default(),
                 };
-                self.ops.push(op);
-                self.purposes.push(Purpose::Limit { limit, size });
+                self.push(op, limit, size);
+                if let Some(key) = address_key {
+                    self.push(Op { key, if_in_use: true, ..op }, limit, size);
+                }
                 if let Some(place) = limit.controller {
                     let billed = descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
                     let weight = size as f64 * SECOND as f64 / limit.window as f64;
@@ -141,6 +142,16 @@ impl<'a> Plan<'a> {
             let quotas = self.ops.iter_mut().filter(|op| op.vote == Vote::Quota);
             quotas.for_each(|op| op.vote = Vote::Abstain);
         }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, mut op: Op<'a>, limit: &'a Limit, size: u64) {
+        // A cost of 0 asks whether anything is left. envoyproxy/ratelimit asks only about debt.
+        if op.cost == 0 && op.action == Action::Charge && (!limit.plain || size == 0) {
+            (op.action, op.cost) = (Action::Look, 1);
+        }
+        self.ops.push(op);
+        self.purposes.push(Purpose::Limit { limit, size });
     }
 
     /// For each descriptor, the operation that binds it. A controller's counts only when it refuses.
@@ -161,6 +172,24 @@ impl<'a> Plan<'a> {
         let rules = self.matches.iter().filter_map(|matched| matched.rule);
         let mut names = rules.flat_map(|rule| &rule.replaces).map(|name| &**name).peekable();
         names.peek().is_some().then(|| names.collect())
+    }
+}
+
+/// A limit's counter and its size. An address that is counted with its network may still have a count
+/// of its own, which binds it too until that has run out; with an override, it has only that.
+#[inline(always)]
+fn counters(
+    matched: &Match,
+    limit: &Limit,
+    regime: &Regime,
+    clock: &dyn Clock,
+) -> (Key, Option<Key>, u64) {
+    let size = |key| matched.rule.and_then(|_| regime.overrides.size(key, clock));
+    let (key, address_key) =
+        (matched.key.with(limit.tag), matched.address_key.map(|it| it.with(limit.tag)));
+    match address_key.and_then(|key| Some((key, size(key)?))) {
+        Some((key, size)) => (key, None, size),
+        None => (key, address_key, size(key).unwrap_or(limit.size)),
     }
 }
 

@@ -24,7 +24,9 @@ impl Plan<'_> {
                     return add(Count::HitsRefunded, cost);
                 }
                 let (near, over) = match purpose {
-                    Purpose::Limit { .. } => split(op, decision.admitted, stats.near_limit_ratio),
+                    Purpose::Limit { .. } if cost > 0 => {
+                        split(op, decision.admitted, stats.near_limit_ratio)
+                    }
                     _ => (0, cost),
                 };
                 add(Count::HitsNear, near);
@@ -48,7 +50,8 @@ impl Plan<'_> {
 /// The parts of an operation's cost that fell near its limit, and over it.
 fn split(op: &Op, admitted: bool, near_ratio: f32) -> (u64, u64) {
     let (limit, used) = (op.shape.capacity(), op.outcome.used);
-    let recorded = op.charged(!admitted, || used.saturating_sub(op.cost));
+    // Debt that has reached its ceiling may be less than the cost.
+    let recorded = op.charged(!admitted, || used);
     let after = if recorded { used } else { used.saturating_add(op.cost) };
     let before = after.saturating_sub(op.cost);
     let near = after.min(limit).saturating_sub(before.max((limit as f32 * near_ratio) as u64));

@@ -153,7 +153,7 @@ impl Engine {
                     }
                 });
             }
-            match self.conclude(&plan, call, tentative) {
+            match self.conclude(&mut plan, call, tentative) {
                 Some(attempt) => return attempt,
                 None => stage = Stage::Final,
             }

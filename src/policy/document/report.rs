@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Span;
-use crate::policy::{Mistake, Source};
+use crate::policy::{Mistake, Source, credentials};
 
 /// Past this many mistakes the file is hardly a policy, and more would only cost memory.
 const MAX_MISTAKES: usize = 10_000;
@@ -59,10 +59,13 @@ impl<'a> Report<'a> {
 
     /// The mistakes, and the warnings.
     pub fn finish(&self) -> (Vec<Mistake>, Vec<Mistake>) {
+        let mut sensitive = BTreeMap::new();
         let found = self.found.take().into_iter().map(|((at, message), (help, is_warning))| {
             let (name, text) = self.source(at);
             let mut mistake = Mistake::at(&name, text, at, message, Some(help));
             mistake.is_warning = is_warning;
+            mistake.is_sensitive =
+                *sensitive.entry(at.source).or_insert_with(|| credentials::are_in(text));
             mistake
         });
         found.partition(|mistake| !mistake.is_warning)

@@ -52,7 +52,7 @@ pub(crate) fn parse(value: &[u8]) -> Option<IpNet> {
 }
 
 /// Without the bits below its mask, and as IPv4 if it is IPv4 mapped into IPv6.
-pub(in crate::policy) fn canonical(range: IpNet) -> IpNet {
+pub(crate) fn canonical(range: IpNet) -> IpNet {
     match (range.network().to_canonical(), range.prefix_len().checked_sub(96)) {
         (IpAddr::V4(network), Some(length)) => IpNet::V4(Ipv4Net::new_assert(network, length)),
         _ => range.trunc(),

@@ -140,6 +140,15 @@ impl Rules {
         }
     }
 
+    pub(super) fn visit_limits(&mut self, bounded: bool, visit: &mut impl FnMut(&mut Limit, bool)) {
+        for rule in &mut self.rules {
+            let one_value = rule.path.shared || matches!(rule.selector, Selector::Exact(_));
+            let bounded = bounded && one_value && !rule.path.key.contains('*');
+            rule.limits.iter_mut().for_each(|limit| visit(limit, bounded));
+            rule.children.iter_mut().for_each(|children| children.visit_limits(bounded, visit));
+        }
+    }
+
     /// The rule that the last of `entries` reaches, never backtracking. `visit` sees each step.
     #[inline]
     pub fn walk<'r: 'v, 'v>(

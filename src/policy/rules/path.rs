@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::policy::credentials;
 use crate::store::{Identity, Key, Secret};
 use crate::text::{self, Escaped};
 
@@ -54,6 +55,12 @@ impl RulePath {
 
     pub fn label(key: &[u8], value: &[u8]) -> String {
         format!("{}{}{}", Escaped(key), if value.is_empty() { "" } else { "_" }, Escaped(value))
+    }
+
+    /// As it is shown in metrics and logs, with fingerprints in place of credentials.
+    pub fn redacted(&self) -> String {
+        let level = |it: &&Self| text::level(&it.key, &credentials::redact(&it.key, &it.value));
+        self.levels().iter().map(level).collect::<Vec<_>>().join(" > ")
     }
 
     /// From the top down.

@@ -15,7 +15,7 @@ use crate::algorithm::{
 use crate::policy::document::{Node, Quoted};
 use crate::policy::limit::{default_align, tag};
 use crate::policy::{Charge, Limit, Options};
-use crate::store::OnStoreFailure;
+use crate::store::{Key, OnStoreFailure, Owner};
 use crate::time::{Calendar, Micros, Unit, parse_duration};
 
 const MAX_LIMITS_PER_RULE: usize = 32;
@@ -50,17 +50,14 @@ struct Window {
 
 impl Validator<'_> {
     pub(super) fn limits(&mut self, rule: &Fields) -> Limits {
-        let mut all = Limits::default();
+        let (mut all, mut names) = (Limits::default(), Vec::new());
         let open = |node| Fields::of(node, &keys::LIMIT, rule.report);
         if let Some(fields) = rule.get("rate_limit").and_then(open) {
-            rule.forbid(
-                "rate_limits",
-                "cannot be used with `rate_limit`",
-                "move that limit into the list",
-            );
             let name = all.names(&fields);
+            names.extend(name);
             all.unlimited = fields.flag("unlimited");
             if all.unlimited {
+                rule.forbid("rate_limits", "cannot be used with `unlimited`", "keep one of them");
                 check_unlimited(&fields);
             } else {
                 all.limits.extend(self.limit(&fields, name, ""));
@@ -68,14 +65,15 @@ impl Validator<'_> {
         }
 
         let listed = rule.list("rate_limits");
-        if listed.len() > MAX_LIMITS_PER_RULE {
+        if listed.len() + usize::from(rule.has("rate_limit")) > MAX_LIMITS_PER_RULE {
             rule.forbid(
                 "rate_limits",
-                &format!("holds more than {MAX_LIMITS_PER_RULE} limits"),
+                &format!("gives the rule more than {MAX_LIMITS_PER_RULE} limits"),
                 "remove some",
             );
         }
-        let mut names = Vec::new();
+        // The limit whose counter has no name is `rate_limit`, else the first that has none.
+        let mut nameless_taken = rule.has("rate_limit");
         for fields in listed.iter().take(MAX_LIMITS_PER_RULE).filter_map(open) {
             if fields.flag("unlimited") {
                 fields.forbid(
@@ -85,7 +83,10 @@ impl Validator<'_> {
                 );
                 continue;
             }
-            let name = all.names(&fields).or_else(|| fields.required_text("name", "name: burst"));
+            let name = all.names(&fields);
+            if name.is_none() && std::mem::replace(&mut nameless_taken, true) {
+                fields.required_text("name", "name: burst");
+            }
             if let Some(name) = name.filter(|name| names.contains(name)) {
                 let message = format!("two limits of this rule are named {}", Quoted(name));
                 rule.report.add(
@@ -129,6 +130,9 @@ impl Validator<'_> {
             window,
             period: Unit::measure(window).filter(|_| has_window),
             tag: tag(&algorithm, window, listed_name),
+            listed: !listed_name.is_empty(),
+            id: Key::default(),
+            owner: Owner::UNKNOWN,
             algorithm,
             names_algorithm: fields.has("algorithm") || defaulted,
             plain: !defaulted && !keys::OUR_LIMIT_KEYS.iter().any(|key| fields.has(key)),

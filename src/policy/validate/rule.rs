@@ -7,6 +7,7 @@ use ipnet::IpNet;
 
 use super::{Validator, fields::Fields, keys, metadata, values};
 use crate::MAX_ENTRIES;
+use crate::policy::credentials;
 use crate::policy::document::{Quoted, Span};
 use crate::policy::rules::{Fold, Rule, RulePath, Rules, Selector};
 use crate::{text, threads::give_way};
@@ -59,7 +60,7 @@ impl Validator<'_> {
         let key = fields.required_text("key", "key: user");
         let selector = values::selector(fields);
         let (fold, prefix) = (values::fold(fields), values::prefix(fields));
-        let limits = self.limits(fields);
+        let mut limits = self.limits(fields);
         let metadata = fields.get("metadata").and_then(|node| metadata::read(node, self.report));
         let [shared, shadow, quota, detailed_metric, value_to_metric] =
             ["share_threshold", "shadow_mode", "quota_mode", "detailed_metric", "value_to_metric"]
@@ -73,6 +74,7 @@ impl Validator<'_> {
             shared,
             value_to_metric,
         ));
+        limits.limits.iter_mut().for_each(|limit| limit.id = path.id.with(limit.tag));
         let mut children = Siblings::default();
         self.rules(fields, &mut children, Some(&path), depth + 1);
 
@@ -188,5 +190,5 @@ fn name(rule: &Rule) -> String {
 }
 
 fn label(key: &str, value: &str) -> String {
-    Quoted(&text::level(key, value)).to_string()
+    Quoted(&text::level(key, &credentials::redact(key, value))).to_string()
 }

@@ -6,7 +6,7 @@ use pbjson_types::value::Kind;
 
 use self::overlay::Overlay;
 use super::document::{Node, Report, Span, Value, yaml};
-use super::{Mistakes, Options, Policy, Source, validate};
+use super::{Mistakes, Options, Policy, Source, credentials, validate};
 use crate::proto::rate_limit_response::rate_limit::Unit;
 use crate::proto::xds::{RateLimitConfig, RateLimitDescriptor, RateLimitPolicy};
 use crate::text;
@@ -41,7 +41,8 @@ impl Converter<'_> {
         let at = self
             .report
             .place(format!("xDS resource {:?}, domain {:?}", resource.name, resource.domain));
-        let rules = resource.descriptors.iter().map(|rule| self.rule(rule, &resource.domain, ""));
+        let rules =
+            resource.descriptors.iter().map(|rule| self.rule(rule, &resource.domain, [""; 2]));
         let fields = [
             ("domain", at.text(&resource.domain)),
             ("descriptors", at.list(rules)),
@@ -50,10 +51,14 @@ impl Converter<'_> {
         at.map(fields)
     }
 
-    fn rule(&self, rule: &RateLimitDescriptor, domain: &str, above: &str) -> Node {
-        let separator = if above.is_empty() { "" } else { " > " };
-        let path = format!("{above}{separator}{}", text::level(&rule.key, &rule.value));
-        let at = self.report.place(format!("xDS domain {domain:?}, rule {path:?}"));
+    /// `above` is the parent's path, in full and as logs may show it.
+    fn rule(&self, rule: &RateLimitDescriptor, domain: &str, above: [&str; 2]) -> Node {
+        let separator = if above[0].is_empty() { "" } else { " > " };
+        let below =
+            |above, value: &str| format!("{above}{separator}{}", text::level(&rule.key, value));
+        let path = below(above[0], &rule.value);
+        let shown = below(above[1], &credentials::redact(&rule.key, &rule.value));
+        let at = self.report.place(format!("xDS domain {domain:?}, rule {shown:?}"));
         let flags = [
             ("shadow_mode", rule.shadow_mode),
             ("detailed_metric", rule.detailed_metric),
@@ -66,7 +71,7 @@ impl Converter<'_> {
         fields.extend(self.overlay.rule_keys(domain, &path));
         fields.push((
             "descriptors",
-            at.list(rule.descriptors.iter().map(|child| self.rule(child, domain, &path))),
+            at.list(rule.descriptors.iter().map(|child| self.rule(child, domain, [&path, &shown]))),
         ));
         fields.extend(
             rule.metadata

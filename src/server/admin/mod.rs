@@ -77,7 +77,7 @@ async fn route(request: HttpRequest, service: &Service) -> Result<HttpResponse, 
         (Method::GET, "/v1/overrides") => Ok(json(&json!({"overrides": engine.list_overrides()}))),
         (Method::PUT, "/v1/overrides") => {
             let new = read_json::<NewOverride>(request).await?.into_override(engine.now())?;
-            engine.set_override(new.clone()).await?;
+            let new = engine.set_override(new).await?;
             tracing::info!(domain = new.target.domain, limit = new.limit, "set an override");
             Ok(json(&new))
         }

@@ -1,6 +1,7 @@
 //! The optional `RateLimit-*` headers.
 
-use super::reply::{saturate, seconds};
+use super::reply::seconds;
+use crate::engine::Window;
 use crate::proto::HeaderValue;
 use crate::{Decision, Standing, Status};
 
@@ -17,7 +18,7 @@ pub(super) fn header(name: impl Into<String>, value: impl ToString) -> HeaderVal
 }
 
 fn standings(decision: &Decision) -> impl DoubleEndedIterator<Item = &Standing> {
-    decision.statuses().iter().filter_map(Status::standing)
+    decision.statuses().iter().filter_map(Status::standing).filter(|it| it.published)
 }
 
 /// Describes the last limit that refused, else the first with the fewest hits left.
@@ -29,8 +30,8 @@ pub(super) fn binding(
     let binding = refused.or_else(|| standings(decision).min_by_key(|standing| standing.remaining));
     binding.into_iter().flat_map(|standing| {
         [
-            header(&names.limit, saturate(standing.limit)),
-            header(&names.remaining, saturate(standing.remaining)),
+            header(&names.limit, standing.limit),
+            header(&names.remaining, standing.remaining),
             header(&names.reset, seconds(standing.reset_in)),
         ]
     })
@@ -38,17 +39,20 @@ pub(super) fn binding(
 
 /// For each length of window, describes the limit with the fewest hits left.
 pub(super) fn per_unit(decision: &Decision) -> impl Iterator<Item = HeaderValue> {
+    let window = |it: &Standing| {
+        Some(Window { period: it.period?, limit: it.limit, remaining: it.remaining })
+    };
     let mut tightest: Vec<_> =
-        standings(decision).filter_map(|it| Some((it.period?, it))).collect();
-    tightest.sort_by_key(|((multiplier, unit), standing)| (*unit, *multiplier, standing.remaining));
-    tightest.dedup_by_key(|(period, _)| *period);
-    tightest.into_iter().flat_map(|((multiplier, unit), standing)| {
+        standings(decision).filter_map(window).chain(decision.windows.clone()).collect();
+    tightest.sort_by_key(|it| (it.period.1, it.period.0, it.remaining));
+    tightest.dedup_by_key(|it| it.period);
+    tightest.into_iter().flat_map(|Window { period: (multiplier, unit), limit, remaining }| {
         let (initial, rest) = unit.name().split_at(1);
         let count = if multiplier > 1 { multiplier.to_string() } else { String::new() };
         let period = format!("{count}{}{rest}s", initial.to_uppercase());
         [
-            header(format!("RateLimit-Limit-{period}"), saturate(standing.limit)),
-            header(format!("RateLimit-Remaining-{period}"), saturate(standing.remaining)),
+            header(format!("RateLimit-Limit-{period}"), limit),
+            header(format!("RateLimit-Remaining-{period}"), remaining),
         ]
     })
 }

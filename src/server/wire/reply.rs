@@ -54,7 +54,7 @@ impl Reply {
             let fields = &mut message.dynamic_metadata.get_or_insert_default().fields;
             fields.insert("lease".into(), lease.clone().into());
         }
-        Self { message, retry_after }
+        Self { message, retry_after: retry_after.or((!decision.admitted).then_some(1)) }
     }
 }
 
@@ -65,9 +65,9 @@ fn status(status: &Status) -> DescriptorStatus {
         Status::Unlimited => DescriptorStatus { limit_remaining: u32::MAX, ..passed },
         Status::Limited(standing) => DescriptorStatus {
             code: code(standing.over),
-            current_limit: Some(current_limit(standing)),
+            current_limit: standing.published.then(|| current_limit(standing)),
             limit_remaining: saturate(standing.remaining),
-            duration_until_reset: Some(pbjson_types::Duration {
+            duration_until_reset: (!standing.endless).then(|| pbjson_types::Duration {
                 seconds: seconds(standing.reset_in) as i64,
                 nanos: 0,
             }),
@@ -89,7 +89,7 @@ fn code(over: bool) -> i32 {
     if over { Code::OverLimit } else { Code::Ok }.into()
 }
 
-pub(super) fn saturate(count: u64) -> u32 {
+fn saturate(count: u64) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 

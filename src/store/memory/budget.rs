@@ -1,43 +1,120 @@
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::SHARDS;
+use crate::store::Owner;
 
-/// The memory that counters may take, and what all shards together have of it.
+const PAGE: usize = 256;
+
+/// The memory that counters may take, and who has it.
 ///
-/// A table may take three quarters of its shard's even share. What counters hold outside their
-/// tables may pass that share while others leave room.
+/// At 13/16 of the limit memory is scarce, and what each owner then holds becomes its baseline. From
+/// 15/16 on, those that are furthest above their baselines must give some back. So a flood costs only
+/// its own limit, however large the others are.
 pub(super) struct Budget {
     limit: usize,
     used: AtomicUsize,
+    /// By owner, in pages that are made on first use.
+    accounts: Box<[OnceLock<Box<[Account; PAGE]>>]>,
     pub evictions: AtomicU64,
+    pub merges: AtomicU64,
 }
+
+#[derive(Default)]
+struct Account {
+    held: AtomicIsize,
+    baseline: AtomicIsize,
+}
+
+/// The owners that must give memory back.
+pub(super) struct Debtors(Vec<bool>);
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, used: AtomicUsize::new(0), evictions: AtomicU64::new(0) }
+        Self {
+            limit,
+            used: 0.into(),
+            accounts: (0..=u16::MAX).step_by(PAGE).map(|_| OnceLock::new()).collect(),
+            evictions: 0.into(),
+            merges: 0.into(),
+        }
     }
 
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
     }
 
-    pub fn change(&self, from: usize, to: usize) {
-        self.used.fetch_add(to.wrapping_sub(from), Relaxed);
+    pub fn is_short(&self) -> bool {
+        self.used() > self.limit / 16 * 15
     }
 
-    /// Whether a shard of this size must give some back.
-    pub fn overdrawn_by(&self, shard_bytes: usize) -> bool {
-        // The last eighth is kept for the shards that are within their share.
-        let (used, easy) = (self.used(), self.limit / 8 * 7);
-        used > self.limit || used > easy && shard_bytes > easy / SHARDS
+    pub fn is_exceeded(&self) -> bool {
+        self.used() > self.limit
     }
 
-    /// The most keys in a table that now takes `table_bytes`. Its buckets are a power of two, and at
-    /// most 7/8 full.
-    pub fn keys_per_table(&self, bucket_bytes: usize, table_bytes: usize) -> usize {
-        let bytes =
-            if self.used() > self.limit { table_bytes } else { self.limit / SHARDS / 4 * 3 };
-        let buckets = (bytes / bucket_bytes).max(16);
-        (1 << buckets.ilog2()) / 8 * 7
+    /// Notes that an allocation has changed its size.
+    pub fn resize(&self, from: usize, to: usize) {
+        let before = self.used.fetch_add(to.wrapping_sub(from), Relaxed);
+        if (before..before.wrapping_add(to).wrapping_sub(from)).contains(&self.scarce()) {
+            self.all().for_each(|(_, it)| it.baseline.store(it.held.load(Relaxed), Relaxed));
+        }
+    }
+
+    /// Notes that an owner's counters take more or less.
+    pub fn hold(&self, owner: Owner, from: usize, to: usize) {
+        self.account(owner).held.fetch_add(to as isize - from as isize, Relaxed);
+    }
+
+    /// A counter that changes hands is no growth.
+    pub fn transfer(&self, from: Owner, to: Owner, bytes: usize) {
+        for (owner, change) in [(from, -(bytes as isize)), (to, bytes as isize)] {
+            self.account(owner).held.fetch_add(change, Relaxed);
+            self.account(owner).baseline.fetch_add(change, Relaxed);
+        }
+    }
+
+    /// An owner loses its baseline with its counters, so that what a flood has left goes first too.
+    pub fn note_eviction(&self, owner: Owner, bytes: usize) {
+        let baseline = &self.account(owner).baseline;
+        baseline.store((baseline.load(Relaxed) - bytes as isize).max(0), Relaxed);
+        self.evictions.fetch_add(1, Relaxed);
+    }
+
+    /// Several that have grown alike pay together, since a flood may be spread over many rules.
+    pub fn debtors(&self) -> Debtors {
+        let growth = |(owner, account): (usize, &Account)| {
+            // Restored counters could be anybody's, so they go only to leave others the last part.
+            let restored = owner == usize::from(Owner::UNKNOWN.0);
+            let baseline =
+                if restored { self.scarce() as isize } else { account.baseline.load(Relaxed) };
+            let held = account.held.load(Relaxed);
+            (held > 0).then_some((owner, held - baseline))
+        };
+        let all: Vec<_> = self.all().filter_map(growth).collect();
+        let most = all.iter().map(|(_, growth)| *growth).max().unwrap_or(0);
+        let mut debtors = vec![false; all.last().map_or(0, |(owner, _)| owner + 1)];
+        all.into_iter()
+            .for_each(|(owner, growth)| debtors[owner] = growth >= most - most.abs() / 4);
+        Debtors(debtors)
+    }
+
+    fn scarce(&self) -> usize {
+        self.limit / 16 * 13
+    }
+
+    fn account(&self, Owner(number): Owner) -> &Account {
+        let (page, place) = (usize::from(number) / PAGE, usize::from(number) % PAGE);
+        &self.accounts[page].get_or_init(|| std::array::from_fn(|_| Account::default()).into())
+            [place]
+    }
+
+    fn all(&self) -> impl Iterator<Item = (usize, &Account)> {
+        let pages = (0..).step_by(PAGE).zip(&self.accounts);
+        pages.filter_map(|(first, page)| Some((first..).zip(page.get()?.iter()))).flatten()
+    }
+}
+
+impl Debtors {
+    pub fn include(&self, Owner(number): Owner) -> bool {
+        self.0.get(usize::from(number)) == Some(&true)
     }
 }

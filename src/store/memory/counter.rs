@@ -1,11 +1,10 @@
 use super::{leases::Leases, ledger::Ledger, meter::Meter};
-use crate::store::{Action, Op, Shape};
+use crate::store::{Action, NEVER, Op, Shape};
 use crate::time::Micros;
 
 /// A counter that is unpacked and brought up to date, for the length of one call.
 pub(super) struct Counter {
     pub state: State,
-    pub worth: Worth,
     pub now: Micros,
 }
 
@@ -17,28 +16,13 @@ pub(super) enum State {
     Meter(Meter),
 }
 
-/// How much it would matter to lose a counter: mostly, how full it was when last seen.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Worth(pub u8);
-
-impl Worth {
-    /// That of a key that was refused, or that holds a lease.
-    pub const HIGHEST: Self = Self(u8::MAX);
-
-    pub fn of(op: &Op) -> Self {
-        if op.outcome.over {
-            return Self::HIGHEST;
-        }
-        // A float's leading bits are its logarithm: here, eight steps for each doubling.
-        let log = |count: u64| ((count as i64 as f32).to_bits() >> 20) as i32;
-        Self((254 + log(op.outcome.used) - log(op.shape.capacity())).clamp(0, 254) as u8)
-    }
-}
-
 impl Counter {
     /// Does what needs no judging, or finds whether a charge is over. `ahead` is what the call's
     /// earlier operations ask of this same counter.
     pub fn judge(&mut self, op: &mut Op, ahead: u64) {
+        if op.if_in_use && self.state.is_empty() {
+            (op.action, op.cost) = (Action::Look, 0);
+        }
         let (now, cost) = (self.now, op.cost);
         op.outcome.over = match (self.state.view(), &op.shape, op.action) {
             (View::Ledger(ledger), Shape::Ledger(shape), action) => {
@@ -62,7 +46,10 @@ impl Counter {
                 Action::Charge | Action::Look => {
                     leases.used().saturating_add(ahead).saturating_add(cost) > shape.capacity
                 }
-                Action::Release { expires } => !leases.release(expires, shape.id),
+                Action::Release { expires } => {
+                    op.outcome.turn_in = expires.saturating_sub(now);
+                    !leases.release(expires, shape.id)
+                }
                 Action::Clear => {
                     *leases = Leases::default();
                     false
@@ -78,11 +65,14 @@ impl Counter {
     /// Charges a judged operation if it should be, and completes its outcome.
     pub fn settle(&mut self, op: &mut Op, ahead: u64, refused: bool) {
         let (now, cost) = (self.now, op.cost);
-        let may_retry = op.action == Action::Charge && (refused || op.outcome.over);
+        let (over, judged) = (op.outcome.over, matches!(op.action, Action::Charge | Action::Look));
+        let may_retry = judged && (refused || over);
         match (self.state.view(), &op.shape) {
             (View::Ledger(ledger), Shape::Ledger(shape)) => {
-                if op.charged(refused, || ledger.used(shape, now)) {
-                    ledger.add(shape, now, cost);
+                match op.charged(refused, || ledger.used(shape, now)) {
+                    true if over => ledger.add_debt(shape, now, cost, op.debt_ceiling),
+                    true => ledger.add(shape, now, cost),
+                    false => {}
                 }
                 op.outcome.used = ledger.used(shape, now);
                 op.outcome.reset_in = ledger.reset_in(shape, now);
@@ -92,8 +82,10 @@ impl Counter {
             }
             (View::Meter(meter), Shape::Meter(shape)) => {
                 op.outcome.turn_in = meter.empty_in();
-                if op.charged(refused, || meter.whole_hits(shape)) {
-                    meter.add(shape, cost);
+                match op.charged(refused, || meter.whole_hits(shape)) {
+                    true if over => meter.add_debt(shape, cost, op.debt_ceiling),
+                    true => meter.add(shape, cost),
+                    false => {}
                 }
                 op.outcome.used = meter.used(shape);
                 op.outcome.reset_in = meter.empty_in();
@@ -110,16 +102,12 @@ impl Counter {
                 op.outcome.reset_in = leases.expires().map_or(0, |expires| expires - now);
                 if may_retry {
                     let room = shape.capacity.checked_sub(ahead.saturating_add(cost));
-                    op.outcome.ready_in = room.map_or(shape.lifetime, |room| {
-                        leases.down_to(room).map_or(0, |at| at - now)
-                    });
+                    op.outcome.ready_in =
+                        room.map_or(NEVER, |room| leases.down_to(room).map_or(0, |at| at - now));
                 }
             }
             _ => {}
         }
-        // A mere look does not make a blocked key less so.
-        self.worth =
-            if cost == 0 || op.action == Action::Look { self.worth } else { Worth::of(op) };
     }
 }
 
@@ -130,6 +118,14 @@ enum View<'a> {
 }
 
 impl State {
+    fn is_empty(&mut self) -> bool {
+        match self.view() {
+            View::Ledger(ledger) => ledger.sum() == 0,
+            View::Leases(leases) => leases.used() == 0,
+            View::Meter(meter) => meter.empty_in() == 0,
+        }
+    }
+
     fn view(&mut self) -> View<'_> {
         match self {
             Self::Ledger(ledger) => View::Ledger(ledger),

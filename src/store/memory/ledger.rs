@@ -1,6 +1,6 @@
 use smallvec::SmallVec;
 
-use crate::store::{LedgerShape, MAX_COUNT};
+use crate::store::{LedgerShape, MAX_COUNT, NEVER};
 use crate::time::Micros;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,16 +36,22 @@ impl Ledger {
             + if self.entries.spilled() { self.entries.capacity() * size_of::<Entry>() } else { 0 }
     }
 
-    /// Halves a long ledger by joining neighbours. Counts then expire late, but never early.
+    pub fn sum(&self) -> u64 {
+        self.sum
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.entries.spilled()
+    }
+
+    /// Halves it by joining neighbours. Counts then expire late, but never early.
     pub fn coarsen(&mut self) {
-        if self.entries.spilled() {
-            let join = |pair: &[Entry]| Entry {
-                expires: pair[pair.len() - 1].expires,
-                count: pair.iter().map(|it| it.count).sum(),
-            };
-            *self = self.entries().chunks(2).map(join).collect();
-            self.entries.shrink_to_fit();
-        }
+        let join = |pair: &[Entry]| Entry {
+            expires: pair[pair.len() - 1].expires,
+            count: pair.iter().map(|it| it.count).sum(),
+        };
+        *self = self.entries().chunks(2).map(join).collect();
+        self.entries.shrink_to_fit();
     }
 
     /// Appends an entry that expires no sooner than the others.
@@ -95,6 +101,13 @@ impl Ledger {
         }
     }
 
+    /// Adds a cost that does not fit. A count that fades stops at `ceiling`, or a large one would
+    /// outweigh the limit for the whole of the next window; any other is gone on time anyway.
+    pub fn add_debt(&mut self, shape: &LedgerShape, now: Micros, cost: u64, ceiling: u64) {
+        let most = if shape.fade > 0 { ceiling - self.used(shape, now) } else { cost };
+        self.add(shape, now, cost.min(most));
+    }
+
     /// Takes back the newest counts first.
     pub fn refund(&mut self, mut amount: u64) {
         while let Some(newest) = self.entries[self.gone..].last_mut() {
@@ -114,11 +127,9 @@ impl Ledger {
         newest.filter(|&end| end > now).unwrap_or_else(|| shape.expiry.resolve(now, None)) - now
     }
 
-    /// How long until `cost` fits. For one that never will, it is the time to the reset.
+    /// How long until `cost` fits.
     pub fn ready_in(&self, shape: &LedgerShape, now: Micros, cost: u64) -> Micros {
-        let Some(room) = shape.capacity.checked_sub(cost) else {
-            return self.reset_in(shape, now);
-        };
+        let Some(room) = shape.capacity.checked_sub(cost) else { return NEVER };
         let (mut newer, mut ready) = (self.sum, now);
         for entry in self.entries() {
             if newer <= room {

@@ -1,72 +1,110 @@
-use crate::store::{MAX_COUNT, MeterShape};
+use crate::store::{MAX_COUNT, MeterShape, NEVER};
 use crate::time::{MAX_WINDOW, Micros};
 
 /// A level that would take longer than this to drain is forgotten then.
 const LONGEST_DRAIN: Micros = 2 * MAX_WINDOW;
 
-/// A level that drains at a rate.
+/// A meter as it is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Meter {
+pub(super) struct Level {
     /// Hits times the shape's `per`. In this unit a microsecond drains exactly the shape's `drain`,
     /// so no fraction of a hit is ever lost.
-    pub level: u128,
+    pub amount: u128,
     pub updated: Micros,
     /// When the level is gone, at the rate last seen.
     pub expires: Micros,
 }
 
+/// A level that drains at a rate.
+pub(super) struct Meter {
+    level: Level,
+    /// The whole of a level that a lowered limit sees only a part of. A higher limit may come back,
+    /// or be in force on another replica, so it stays until the lower one admits something.
+    whole: Option<Level>,
+}
+
 impl Meter {
-    /// Brings the level up to `now`, at a rate that may have changed.
-    pub fn drain(&mut self, shape: &MeterShape, now: Micros) {
+    /// Brings a level up to `now`, at a rate that may have changed.
+    #[inline]
+    pub fn drained(stored: Level, shape: &MeterShape, now: Micros) -> Self {
+        let Level { amount, updated, expires } = stored;
         let drained_in = |time: Micros| u128::from(time) * u128::from(shape.drain);
-        let level = if now < self.expires {
-            // A lowered limit must not turn what the old one allowed into ages of debt: the meter
-            // is at most a window behind, or as long as it was going to be anyway.
-            let most =
-                drained_in(self.expires - now).max(level(shape, shape.capacity + shape.drain));
-            self.level.saturating_sub(drained_in(now.saturating_sub(self.updated))).min(most)
-        } else {
-            0
-        };
-        self.updated = now;
-        self.set(shape, level);
-    }
-
-    pub fn whole_hits(&self, shape: &MeterShape) -> u64 {
-        (self.level / u128::from(shape.per)) as u64
-    }
-
-    pub fn used(&self, shape: &MeterShape) -> u64 {
-        divide_up(self.level, shape.per)
-    }
-
-    pub fn empty_in(&self) -> Micros {
-        self.expires - self.updated
-    }
-
-    pub fn fits(&self, shape: &MeterShape, ahead: u64, cost: u64) -> bool {
-        highest_level(shape, ahead, cost).is_some_and(|highest| self.level <= highest)
-    }
-
-    pub fn add(&mut self, shape: &MeterShape, cost: u64) {
-        self.set(shape, (self.level + level(shape, cost)).min(level(shape, MAX_COUNT)));
-    }
-
-    pub fn refund(&mut self, shape: &MeterShape, amount: u64) {
-        self.set(shape, self.level.saturating_sub(level(shape, amount)));
-    }
-
-    /// How long until `cost` fits. For one that never will, it is at least a window.
-    pub fn ready_in(&self, shape: &MeterShape, ahead: u64, cost: u64) -> Micros {
-        match highest_level(shape, ahead, cost) {
-            Some(highest) => time_to_drain(shape, self.level.saturating_sub(highest)),
-            None => self.empty_in().max(shape.per),
+        let left = amount.saturating_sub(drained_in(now.saturating_sub(updated)));
+        // A lowered limit must not turn what the old one allowed into ages of debt: the meter is at
+        // most a window behind, or as long as it was going to be anyway.
+        let window_behind = level(shape, shape.capacity + shape.drain);
+        if now >= expires
+            || amount <= window_behind.max(drained_in(expires.saturating_sub(updated)))
+        {
+            return Self {
+                level: Level::of(if now < expires { left } else { 0 }, shape, now),
+                whole: None,
+            };
+        }
+        let expires = expires.max(updated + time_to_drain(shape, window_behind));
+        let amount = if shape.drain == 0 { left } else { left.min(drained_in(expires - now)) };
+        Self {
+            level: Level { amount, updated: now, expires },
+            whole: Some(Level { expires, ..stored }),
         }
     }
 
-    fn set(&mut self, shape: &MeterShape, level: u128) {
-        self.level = level;
-        self.expires = self.updated + time_to_drain(shape, level);
+    #[inline]
+    pub fn stored(&self) -> Level {
+        self.whole.unwrap_or(self.level)
+    }
+
+    pub fn whole_hits(&self, shape: &MeterShape) -> u64 {
+        (self.level.amount / u128::from(shape.per)) as u64
+    }
+
+    pub fn used(&self, shape: &MeterShape) -> u64 {
+        divide_up(self.level.amount, shape.per)
+    }
+
+    pub fn empty_in(&self) -> Micros {
+        self.level.expires - self.level.updated
+    }
+
+    pub fn fits(&self, shape: &MeterShape, ahead: u64, cost: u64) -> bool {
+        highest_level(shape, ahead, cost).is_some_and(|highest| self.level.amount <= highest)
+    }
+
+    pub fn add(&mut self, shape: &MeterShape, cost: u64) {
+        self.add_up_to(shape, cost, MAX_COUNT);
+    }
+
+    /// Adds a cost that does not fit, up to `ceiling`. A meter that a cut has left behind takes none.
+    pub fn add_debt(&mut self, shape: &MeterShape, cost: u64, ceiling: u64) {
+        if self.whole.is_none() {
+            self.add_up_to(shape, cost, ceiling.min(MAX_COUNT));
+        }
+    }
+
+    pub fn refund(&mut self, shape: &MeterShape, hits: u64) {
+        let stored = self.stored();
+        let amount = stored.amount.saturating_sub(level(shape, hits));
+        *self = Self::drained(Level { amount, ..stored }, shape, self.level.updated);
+    }
+
+    /// How long until `cost` fits.
+    pub fn ready_in(&self, shape: &MeterShape, ahead: u64, cost: u64) -> Micros {
+        highest_level(shape, ahead, cost).map_or(NEVER, |highest| {
+            time_to_drain(shape, self.level.amount.saturating_sub(highest))
+        })
+    }
+
+    fn add_up_to(&mut self, shape: &MeterShape, cost: u64, most: u64) {
+        if cost > 0 {
+            let amount = (self.level.amount + level(shape, cost)).min(level(shape, most));
+            *self = Self { level: Level::of(amount, shape, self.level.updated), whole: None };
+        }
+    }
+}
+
+impl Level {
+    fn of(amount: u128, shape: &MeterShape, now: Micros) -> Self {
+        Self { amount, updated: now, expires: now + time_to_drain(shape, amount) }
     }
 }
 

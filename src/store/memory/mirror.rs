@@ -1,18 +1,19 @@
 //! Keeps what another store last said, for the time when it cannot be asked.
 
-use super::counter::{State, Worth};
-use super::{MemoryStore, ledger::Entry, meter::Meter, shard_of, slot::Slot};
+use super::{MemoryStore, counter::State, ledger::Entry, meter::Level, slot::Slot};
 use crate::store::{Action, Key, MAX_COUNT, Op, Shape};
+use crate::time::Micros;
 
 impl MemoryStore {
     /// Sets the counter at `key` to what the outcome of `op` tells. Where that leaves the age of
     /// counts open, they are taken for new, so the copy never admits more than the original.
     pub fn mirror(&self, key: Key, op: &Op) {
-        let mut shard = self.shards[shard_of(key)].lock();
-        let now = self.clock.now();
+        self.change(key, op.owner, &op.shape, |counter| Self::copy(counter.state, op, counter.now));
+    }
+
+    fn copy(known: State, op: &Op, now: Micros) -> Slot {
         let (used, expires) = (op.outcome.used.min(MAX_COUNT), now + op.outcome.reset_in);
-        let (counter, held) = shard.take(key, &op.shape, now);
-        let state = match (counter.state, op.shape) {
+        let state = match (known, op.shape) {
             (State::Leases(mut leases), Shape::Leases(shape)) => {
                 match op.action {
                     Action::Release { expires } => _ = leases.release(expires, shape.id),
@@ -29,11 +30,8 @@ impl MemoryStore {
                     u128::from(used) * u128::from(shape.per),
                     u128::from(op.outcome.reset_in) * u128::from(shape.drain),
                 );
-                State::Meter(Meter {
-                    level: if shape.drain == 0 { most } else { most.min(by_time) },
-                    updated: now,
-                    expires,
-                })
+                let amount = if shape.drain == 0 { most } else { most.min(by_time) };
+                return Slot::of_level(Level { amount, updated: now, expires });
             }
             (_, Shape::Ledger(shape)) => State::Ledger(
                 (used > 0)
@@ -43,6 +41,6 @@ impl MemoryStore {
             ),
             (other, Shape::Leases(_)) => other,
         };
-        shard.put(key, Slot::pack(state, Worth::of(op)), held, now, &self.budget);
+        Slot::pack(state)
     }
 }

@@ -5,6 +5,7 @@
 
 mod budget;
 mod counter;
+mod eviction;
 mod leases;
 mod ledger;
 mod meter;
@@ -16,22 +17,27 @@ mod snapshot;
 pub(crate) use snapshot::SavedCounter;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use self::{budget::Budget, shard::Shard, slot::Slot};
-use super::{Action, Key, Op, refused};
+use self::{budget::Budget, counter::Counter, shard::Shard, slot::Slot};
+use super::{Action, Key, Op, Owner, Shape, refused};
 use crate::time::{Clock, Micros};
 
 /// Many shards keep each rehash and each sweep short.
 const SHARD_BITS: u32 = 10;
 pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
+/// A small budget gets fewer shards, since each has a block that is only partly filled.
+const LEAST_SHARD_BYTES: usize = 32 << 10;
 
 pub(crate) struct MemoryStore {
     shards: Box<[Locked]>,
     budget: Budget,
+    reclaiming: Mutex<()>,
+    /// Since the last save began.
+    changed: AtomicBool,
     clock: Arc<dyn Clock>,
 }
 
@@ -56,13 +62,18 @@ pub struct MemoryUse {
     pub bytes: usize,
     /// How many were dropped while still in use, for want of memory.
     pub evictions: u64,
+    /// How often a long log had its entries merged, for want of memory.
+    pub log_merges: u64,
 }
 
 impl MemoryStore {
     pub fn new(max_bytes: usize, clock: Arc<dyn Clock>) -> Self {
+        let shards = 1 << (max_bytes / LEAST_SHARD_BYTES).clamp(1, SHARDS).ilog2();
         Self {
-            shards: (0..SHARDS).map(|_| Locked::default()).collect(),
+            shards: (0..shards).map(|_| Locked::default()).collect(),
             budget: Budget::new(max_bytes),
+            reclaiming: Mutex::default(),
+            changed: false.into(),
             clock,
         }
     }
@@ -73,21 +84,26 @@ impl MemoryStore {
     pub fn apply(&self, ops: &mut [Op]) {
         match ops {
             [] => {}
-            [op] => {
-                let mut shard = self.shards[shard_of(op.key)].lock();
-                let now = self.clock.now();
-                let (mut counter, held) = shard.take(op.key, &op.shape, now);
+            [op] => self.change(op.key, op.owner, &{ op.shape }, |mut counter| {
                 counter.judge(op, 0);
                 counter.settle(op, 0, refused(std::slice::from_ref(op)));
-                shard.put(
-                    op.key,
-                    Slot::pack(counter.state, counter.worth),
-                    held,
-                    now,
-                    &self.budget,
-                );
-            }
+                Slot::pack(counter.state)
+            }),
             _ => self.apply_many(ops),
+        }
+    }
+
+    #[inline(always)]
+    fn change(&self, key: Key, owner: Owner, shape: &Shape, change: impl FnOnce(Counter) -> Slot) {
+        let place = self.shard_of(key);
+        let mut shard = self.shards[place].lock();
+        let now = self.clock.now();
+        let (counter, taken) = shard.take(key, shape, now);
+        self.note_change();
+        if shard.put(key, owner, change(counter), taken, &self.budget) {
+            shard.make_room(now, &self.budget);
+            drop(shard);
+            self.stay_in_budget(place);
         }
     }
 
@@ -100,6 +116,7 @@ impl MemoryStore {
             self.touch_lock(op.key);
         }
         order.sort_unstable();
+        let shard_of = |key| self.shard_of(key);
         let mut shards = SmallVec::<[MutexGuard<Shard>; 4]>::new();
         let mut groups = SmallVec::<[(usize, &[_]); 4]>::new();
         for run in order.chunk_by(|a, b| shard_of(a.0) == shard_of(b.0)) {
@@ -111,20 +128,28 @@ impl MemoryStore {
 
         let mut counters = SmallVec::<[_; 4]>::new();
         for &(shard, twins) in &groups {
-            let (mut counter, held) = shards[shard].take(twins[0].0, &ops[twins[0].2].shape, now);
+            let (mut counter, taken) = shards[shard].take(twins[0].0, &ops[twins[0].2].shape, now);
             in_turn(ops, twins, |op, ahead| counter.judge(op, ahead));
-            counters.push((counter, held));
+            counters.push((counter, taken));
         }
-        let refused = refused(ops);
-        for (&(shard, twins), (mut counter, held)) in groups.iter().zip(counters.drain(..)) {
+        let (refused, mut grown) = (refused(ops), SmallVec::<[_; 4]>::new());
+        self.note_change();
+        for (&(shard, twins), (mut counter, taken)) in groups.iter().zip(counters.drain(..)) {
             in_turn(ops, twins, |op, ahead| counter.settle(op, ahead, refused));
-            shards[shard].put(
-                twins[0].0,
-                Slot::pack(counter.state, counter.worth),
-                held,
-                now,
-                &self.budget,
-            );
+            let Op { key, owner, .. } = ops[twins[0].2];
+            if shards[shard].put(key, owner, Slot::pack(counter.state), taken, &self.budget) {
+                grown.push((shard, shard_of(key)));
+            }
+        }
+        grown.iter().for_each(|&(shard, _)| shards[shard].make_room(now, &self.budget));
+        drop(shards);
+        grown.iter().for_each(|&(_, place)| self.stay_in_budget(place));
+    }
+
+    /// Threads would fight over a flag that each call writes.
+    fn note_change(&self) {
+        if !self.changed.load(Relaxed) {
+            self.changed.store(true, Relaxed);
         }
     }
 
@@ -137,7 +162,7 @@ impl MemoryStore {
         });
         let mut held = SmallVec::<[_; 64]>::new();
         for &key in &wanted {
-            if let Some(shard) = self.shards[shard_of(key)].0.try_lock() {
+            if let Some(shard) = self.shards[self.shard_of(key)].0.try_lock() {
                 held.push((shard, key));
             }
         }
@@ -146,12 +171,14 @@ impl MemoryStore {
 
     /// Taking a lock waits for every earlier load, but plain loads overlap.
     fn touch_lock(&self, key: Key) {
-        std::hint::black_box(self.shards[shard_of(key)].0.is_locked());
+        std::hint::black_box(self.shards[self.shard_of(key)].0.is_locked());
     }
 
     /// Drops the idle counters of one shard.
     pub fn sweep(&self, shard: usize) {
-        self.shards[shard % SHARDS].lock().sweep(self.clock.now(), &self.budget);
+        if let Some(shard) = self.shards.get(shard % SHARDS) {
+            shard.lock().sweep(self.clock.now(), &self.budget);
+        }
     }
 
     pub fn now(&self) -> Micros {
@@ -164,7 +191,14 @@ impl MemoryStore {
 
     pub fn usage(&self) -> MemoryUse {
         let counters = self.shards.iter().map(|shard| shard.lock().len()).sum();
-        MemoryUse { counters, bytes: self.bytes(), evictions: self.budget.evictions.load(Relaxed) }
+        let [evictions, log_merges] =
+            [&self.budget.evictions, &self.budget.merges].map(|count| count.load(Relaxed));
+        MemoryUse { counters, bytes: self.bytes(), evictions, log_merges }
+    }
+
+    /// It rises with the key, so sorted keys lock their shards in order.
+    fn shard_of(&self, key: Key) -> usize {
+        ((key.0[0] >> (u64::BITS - SHARD_BITS)) as usize * self.shards.len()) >> SHARD_BITS
     }
 }
 
@@ -178,8 +212,4 @@ fn in_turn(ops: &mut [Op], twins: &[(Key, bool, usize)], mut visit: impl FnMut(&
             ahead = ahead.saturating_add(op.cost);
         }
     }
-}
-
-fn shard_of(key: Key) -> usize {
-    (key.0[0] >> (u64::BITS - SHARD_BITS)) as usize
 }

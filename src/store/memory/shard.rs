@@ -1,172 +1,214 @@
-use std::sync::atomic::Ordering::Relaxed;
+//! The counters under one lock.
+//!
+//! They lie side by side in small blocks, and a hash table holds only their places. A table of the
+//! counters themselves would be half empty after each doubling.
 
 use hashbrown::HashTable;
 
 use super::{budget::Budget, counter::Counter, slot::Slot};
-use crate::store::{Key, Shape};
+use crate::store::{Key, Owner, Shape};
 use crate::time::Micros;
 
-/// A key, its slot and the table's control byte.
-const BUCKET_BYTES: usize = size_of::<(Key, Slot)>() + 1;
-
+/// So many records fill one of the allocator's sizes, 1,280 bytes.
+const BLOCK: usize = 31;
 /// A smaller table would be swept for nearly every new key.
 const LEAST_KEYS: usize = 14;
+/// What a record takes with its usual part of the table.
+const RECORD_BYTES: usize = size_of::<Record>() + 9;
 
-/// The counters under one lock.
 #[derive(Default)]
 pub(super) struct Shard {
-    table: HashTable<(Key, Slot)>,
-    /// What the table and its slots take, as the budget knows it.
-    bytes: usize,
-    /// Since the last snapshot.
-    pub changed: bool,
+    places: HashTable<u32>,
+    blocks: Blocks,
 }
 
-/// The memory that a slot held outside its table when it was taken out.
+#[derive(Default)]
+struct Blocks(Vec<Box<[Record; BLOCK]>>);
+
+/// Its fields are bytes, so that it needs no padding.
+#[derive(Default)]
+pub(super) struct Record {
+    key: [[u8; 8]; 2],
+    owner: [u8; 2],
+    pub slot: Slot,
+}
+
+const _: () = assert!(size_of::<Record>() == 41);
+
+/// Where a counter was taken from, and the memory that it held outside its record.
 #[derive(Clone, Copy)]
-pub(super) struct Held(usize);
+pub(super) struct Taken {
+    place: Option<u32>,
+    heap_bytes: usize,
+}
 
 impl Shard {
     pub fn len(&self) -> usize {
-        self.table.len()
+        self.places.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &(Key, Slot)> {
-        self.table.iter()
+    pub fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.blocks.0.iter().flat_map(|block| block.iter()).take(self.len())
     }
 
     /// Reads a counter only so that it is cached. The waits of several in a row overlap.
     #[inline]
     pub fn touch(&self, key: Key) {
-        let found = self.table.find(place(key), |(other, _)| *other == key);
-        std::hint::black_box(found.map(|(_, slot)| slot.expires()));
+        std::hint::black_box(self.find(key).map(|place| self.blocks.get(place).slot.expires()));
     }
 
-    /// Takes a counter out, until [`put`](Self::put) brings it back.
+    /// Takes a counter out, until [`put`](Self::put) brings it back. Nothing may be swept meanwhile.
     #[inline(always)]
-    pub fn take(&mut self, key: Key, shape: &Shape, now: Micros) -> (Counter, Held) {
-        let mut absent = Slot::Empty;
-        let slot = self.find(key).unwrap_or(&mut absent);
-        let held = Held(slot.heap_bytes());
-        (slot.open(shape, now), held)
+    pub fn take(&mut self, key: Key, shape: &Shape, now: Micros) -> (Counter, Taken) {
+        let (place, mut absent) = (self.find(key), Slot::Empty);
+        let slot = place.map_or(&mut absent, |place| &mut self.blocks.get_mut(place).slot);
+        let heap_bytes = slot.heap_bytes();
+        (slot.open(shape, now), Taken { place, heap_bytes })
     }
 
-    /// Stores a counter. A new one is kept only if it holds something.
+    /// Stores a counter, and says whether the shard has grown. A new one is kept only if it holds
+    /// something.
     #[inline]
-    pub fn put(&mut self, key: Key, slot: Slot, Held(before): Held, now: Micros, budget: &Budget) {
-        let after = slot.heap_bytes();
-        self.changed = true;
-        match self.find(key) {
-            Some(found) => *found = slot,
-            None if matches!(slot, Slot::Empty) => {}
-            None => {
-                if self.table.len() == self.table.capacity() {
-                    self.make_room(now, budget);
-                }
-                self.table.insert_unique(place(key), (key, slot), rehash);
-            }
-        }
-        if after != before {
-            self.account(self.bytes - before + after, budget);
-            if after > before && budget.overdrawn_by(self.bytes) {
-                self.relieve(now, budget);
-            }
-        }
-    }
-
-    pub fn insert(&mut self, key: Key, slot: Slot, now: Micros, budget: &Budget) {
-        let held = Held(self.find(key).map_or(0, |slot| slot.heap_bytes()));
-        self.put(key, slot, held, now, budget);
-    }
-
-    /// Drops idle counters, and gives back memory that is spare or that others need.
-    pub fn sweep(&mut self, now: Micros, budget: &Budget) {
-        self.retain(budget, |_, slot| slot.expires() > now);
-        if budget.overdrawn_by(self.bytes) {
-            self.relieve(now, budget);
-        }
-        if self.table.len() < self.table.capacity() / 4 || self.table.is_empty() {
-            self.rebuild(self.table.len() * 2, budget);
-        }
-    }
-
-    fn find(&mut self, key: Key) -> Option<&mut Slot> {
-        self.table.find_mut(place(key), |(other, _)| *other == key).map(|(_, slot)| slot)
-    }
-
-    /// Frees at least an eighth of a full table, by sweeping, else growing, else evicting.
-    #[cold]
-    fn make_room(&mut self, now: Micros, budget: &Budget) {
-        let most = budget.keys_per_table(BUCKET_BYTES, self.table.allocation_size());
-        self.retain(budget, |_, slot| slot.expires() > now);
-        let surplus = self.table.len().saturating_sub(most - most.div_ceil(8));
-        self.evict(surplus, now, budget);
-        let wanted = (self.table.len() + self.table.len() / 7 + 1).max(LEAST_KEYS).min(most);
-        if !(wanted..2 * wanted).contains(&self.table.capacity()) {
-            self.rebuild(wanted, budget);
-        }
-    }
-
-    /// Shrinks what the slots hold by an eighth. Long ledgers lose precision before any key is lost.
-    #[cold]
-    fn relieve(&mut self, now: Micros, budget: &Budget) {
-        let goal = self.bytes - (self.bytes - self.table.allocation_size()).div_ceil(8);
-        self.retain(budget, |_, slot| {
-            if let Slot::Ledger(_, ledger) = slot {
-                ledger.coarsen();
-            }
-            slot.expires() > now
-        });
-        while self.bytes > goal && budget.overdrawn_by(self.bytes) && !self.table.is_empty() {
-            self.evict(self.table.len().div_ceil(8), now, budget);
-        }
-    }
-
-    /// Drops the `count` counters that are worth least, and of those the ones that expire first.
-    fn evict(&mut self, count: usize, now: Micros, budget: &Budget) {
-        let Some(last) = count.checked_sub(1) else { return };
-        // Ties are broken anew each time, so that no key is always the one to go.
-        let salt = (now ^ budget.evictions.fetch_add(count as u64, Relaxed)) << 1 | 1;
-        let rank = |key: &Key, slot: &Slot| {
-            (slot.worth(), slot.expires(), key.0[1].wrapping_mul(salt), *key)
+    pub fn put(
+        &mut self,
+        key: Key,
+        owner: Owner,
+        slot: Slot,
+        taken: Taken,
+        budget: &Budget,
+    ) -> bool {
+        let Some(place) = taken.place else {
+            return !matches!(slot, Slot::Empty) && self.push(key, owner, slot, budget);
         };
-        let mut ranks: Vec<_> = self.table.iter().map(|(key, slot)| rank(key, slot)).collect();
-        let highest_evicted = *ranks.select_nth_unstable(last).1;
-        self.retain(budget, |key, slot| rank(key, slot) > highest_evicted);
+        let (record, before, after) =
+            (self.blocks.get_mut(place), taken.heap_bytes, slot.heap_bytes());
+        record.slot = slot;
+        if after != before {
+            budget.hold(record.owner(), before, after);
+            budget.resize(before, after);
+        }
+        if owner != record.owner() && owner != Owner::UNKNOWN {
+            budget.transfer(record.owner(), owner, record.bytes());
+            record.owner = owner.0.to_ne_bytes();
+        }
+        after > before
     }
 
-    fn retain(&mut self, budget: &Budget, mut keep: impl FnMut(&Key, &mut Slot) -> bool) {
-        let mut bytes = self.bytes;
-        self.table.retain(|(key, slot)| {
-            bytes -= slot.heap_bytes();
-            let kept = keep(key, slot);
-            bytes += if kept { slot.heap_bytes() } else { 0 };
-            kept
-        });
-        self.account(bytes, budget);
+    /// Stores a counter in place of whatever has its key.
+    pub fn replace(&mut self, key: Key, slot: Slot, budget: &Budget) {
+        let place = self.find(key);
+        let heap_bytes = place.map_or(0, |place| self.blocks.get(place).slot.heap_bytes());
+        self.put(key, Owner::UNKNOWN, slot, Taken { place, heap_bytes }, budget);
     }
 
-    /// Moves to a new table, since one that grew by itself would count removed keys as taken.
-    fn rebuild(&mut self, capacity: usize, budget: &Budget) {
-        let old = std::mem::replace(&mut self.table, HashTable::with_capacity(capacity));
-        self.account(self.bytes - old.allocation_size() + self.table.allocation_size(), budget);
-        for entry in old {
-            self.table.insert_unique(rehash(&entry), entry, rehash);
+    /// Lets new keys push out idle ones before the table doubles.
+    pub fn make_room(&mut self, now: Micros, budget: &Budget) {
+        if self.len() == self.places.capacity() {
+            self.sweep(now, budget);
         }
     }
 
-    fn account(&mut self, bytes: usize, budget: &Budget) {
-        if bytes != self.bytes {
-            budget.change(std::mem::replace(&mut self.bytes, bytes), bytes);
+    pub fn sweep(&mut self, now: Micros, budget: &Budget) {
+        self.retain(budget, |record| record.slot.expires() > now);
+    }
+
+    /// Drops the records that `keep` does not, and gives their memory back. It may shrink the others.
+    pub fn retain(&mut self, budget: &Budget, mut keep: impl FnMut(&mut Record) -> bool) {
+        let (mut kept, mut before, mut after) = (0, self.own_bytes(), 0);
+        for place in 0..self.len() as u32 {
+            let record = self.blocks.get_mut(place);
+            let (held, stays) = (record.bytes(), keep(record));
+            let left = if stays { record.bytes() } else { 0 };
+            if left != held {
+                budget.hold(record.owner(), held, left);
+                (before, after) =
+                    (before + held - RECORD_BYTES, after + left.saturating_sub(RECORD_BYTES));
+            }
+            if !stays {
+                *record = Record::default();
+            } else if place != kept {
+                *self.blocks.get_mut(kept) = std::mem::take(record);
+            }
+            kept += u32::from(stays);
         }
+        if kept as usize != self.len() || self.len() == self.places.capacity() {
+            self.reindex(kept);
+        }
+        budget.resize(before, after + self.own_bytes());
+    }
+
+    #[inline]
+    fn find(&self, key: Key) -> Option<u32> {
+        self.places.find(hash(key), |place| self.blocks.get(*place).key() == key).copied()
+    }
+
+    fn push(&mut self, key: Key, owner: Owner, slot: Slot, budget: &Budget) -> bool {
+        let (place, before) = (self.len() as u32, self.own_bytes());
+        if self.len() == self.blocks.0.len() * BLOCK {
+            self.blocks.0.push(std::array::from_fn(|_| Record::default()).into());
+        }
+        let record = self.blocks.get_mut(place);
+        *record = Record { key: key.0.map(u64::to_ne_bytes), owner: owner.0.to_ne_bytes(), slot };
+        budget.hold(owner, 0, record.bytes());
+        let heap_bytes = record.slot.heap_bytes();
+        self.index(place);
+        let after = self.own_bytes() + heap_bytes;
+        if after != before {
+            budget.resize(before, after);
+        }
+        after != before || self.len() == self.places.capacity()
+    }
+
+    /// Makes a table of the first `count` records, with room for an eighth more.
+    fn reindex(&mut self, count: u32) {
+        let len = count as usize;
+        self.blocks.0.truncate(len.div_ceil(BLOCK));
+        self.blocks.0.shrink_to(2 * self.blocks.0.len());
+        let room = if len == 0 { 0 } else { (len + len / 7 + 1).max(LEAST_KEYS) };
+        self.places = HashTable::with_capacity(room);
+        (0..count).for_each(|place| self.index(place));
+    }
+
+    fn index(&mut self, place: u32) {
+        let hash_at = |place: &u32| hash(self.blocks.get(*place).key());
+        self.places.insert_unique(hash_at(&place), place, hash_at);
+    }
+
+    /// Without what the slots hold.
+    fn own_bytes(&self) -> usize {
+        self.places.allocation_size() + self.blocks.0.len() * (size_of::<[Record; BLOCK]>() + 24)
+    }
+}
+
+impl Blocks {
+    #[inline]
+    fn get(&self, place: u32) -> &Record {
+        &self.0[place as usize / BLOCK][place as usize % BLOCK]
+    }
+
+    #[inline]
+    fn get_mut(&mut self, place: u32) -> &mut Record {
+        &mut self.0[place as usize / BLOCK][place as usize % BLOCK]
+    }
+}
+
+impl Record {
+    #[inline]
+    pub fn key(&self) -> Key {
+        Key(self.key.map(u64::from_ne_bytes))
+    }
+
+    #[inline]
+    pub fn owner(&self) -> Owner {
+        Owner(u16::from_ne_bytes(self.owner))
+    }
+
+    pub fn bytes(&self) -> usize {
+        RECORD_BYTES + self.slot.heap_bytes()
     }
 }
 
 /// A key is a hash already. Its other half chose the shard.
-fn place(key: Key) -> u64 {
+fn hash(key: Key) -> u64 {
     key.0[1]
-}
-
-fn rehash((key, _): &(Key, Slot)) -> u64 {
-    place(*key)
 }

@@ -1,29 +1,32 @@
-use super::counter::{Counter, State, Worth};
+use std::ops::{Deref, DerefMut};
+
+use super::counter::{Counter, State};
 use super::leases::Leases;
 use super::ledger::{Entry, Ledger};
-use super::meter::Meter;
+use super::meter::{Level, Meter};
 use crate::store::Shape;
 use crate::time::Micros;
 
-/// A counter at rest. Common states are packed, so that with its key it takes 40 bytes.
-#[derive(Debug, Default)]
+/// A counter at rest, in 23 bytes. Common states need no more.
+#[derive(Default)]
 pub(super) enum Slot {
     #[default]
     Empty,
     /// Up to two entries; an unused one has no count.
-    SmallLedger(Worth, [(Time, [u8; 4]); 2]),
+    SmallLedger([(Time, [u8; 4]); 2]),
     SmallMeter {
-        worth: Worth,
-        level: u64,
+        amount: [u8; 8],
         updated: Time,
         expires: Time,
     },
-    Ledger(Worth, Box<Ledger>),
-    Leases(Box<Leases>),
-    Meter(Worth, Box<Meter>),
+    Ledger(Unaligned<Ledger>),
+    Leases(Unaligned<Leases>),
+    Meter(Unaligned<Level>),
 }
 
-const _: () = assert!(size_of::<Slot>() == 24);
+/// A box that needs no padding around it.
+#[repr(Rust, packed)]
+pub(super) struct Unaligned<T>(Box<T>);
 
 /// An instant in seven bytes, which last until the year 4253.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,9 +36,8 @@ impl Slot {
     /// Takes the counter out, as it stands `now`.
     #[inline(always)]
     pub fn open(&mut self, shape: &Shape, now: Micros) -> Counter {
-        let worth = self.worth();
         let state = match (std::mem::take(self), shape) {
-            (Self::Ledger(_, mut ledger), Shape::Ledger(_)) => {
+            (Self::Ledger(Unaligned(mut ledger)), Shape::Ledger(_)) => {
                 ledger.drop_expired(now);
                 State::LongLedger(ledger)
             }
@@ -43,40 +45,41 @@ impl Slot {
                 State::Ledger(other.small_entries().filter(|it| it.expires > now).collect())
             }
             (other, Shape::Leases(_)) => {
-                let mut leases =
-                    if let Self::Leases(leases) = other { leases } else { Box::default() };
+                let mut leases = if let Self::Leases(it) = other { it.0 } else { Box::default() };
                 leases.drop_expired(now);
                 State::Leases(leases)
             }
             (other, Shape::Meter(shape)) => {
-                let mut meter = other.meter().unwrap_or_default();
-                meter.drain(shape, now);
-                State::Meter(meter)
+                State::Meter(Meter::drained(other.level().unwrap_or_default(), shape, now))
             }
         };
-        Counter { state, worth, now }
+        Counter { state, now }
     }
 
     #[inline]
-    pub fn pack(state: State, worth: Worth) -> Self {
+    pub fn pack(state: State) -> Self {
         match state {
-            State::Ledger(ledger) => Self::small_ledger(&ledger, worth)
-                .unwrap_or_else(|| Self::Ledger(worth, ledger.into())),
+            State::Ledger(ledger) => Self::small_ledger(&ledger)
+                .unwrap_or_else(|| Self::Ledger(Unaligned(ledger.into()))),
             State::LongLedger(ledger) => {
-                Self::small_ledger(&ledger, worth).unwrap_or(Self::Ledger(worth, ledger))
+                Self::small_ledger(&ledger).unwrap_or(Self::Ledger(Unaligned(ledger)))
             }
             State::Leases(leases) if leases.used() == 0 => Self::Empty,
-            State::Leases(leases) => Self::Leases(leases),
-            State::Meter(meter) => match u64::try_from(meter.level) {
-                Ok(0) => Self::Empty,
-                Ok(level) => Self::SmallMeter {
-                    worth,
-                    level,
-                    updated: Time::new(meter.updated),
-                    expires: Time::new(meter.expires),
-                },
-                Err(_) => Self::Meter(worth, meter.into()),
+            State::Leases(leases) => Self::Leases(Unaligned(leases)),
+            State::Meter(meter) => Self::of_level(meter.stored()),
+        }
+    }
+
+    #[inline]
+    pub fn of_level(level: Level) -> Self {
+        match u64::try_from(level.amount) {
+            Ok(0) => Self::Empty,
+            Ok(amount) => Self::SmallMeter {
+                amount: amount.to_ne_bytes(),
+                updated: Time::new(level.updated),
+                expires: Time::new(level.expires),
             },
+            Err(_) => Self::Meter(Unaligned(level.into())),
         }
     }
 
@@ -84,38 +87,52 @@ impl Slot {
     pub fn expires(&self) -> Micros {
         match self {
             Self::Empty => 0,
-            Self::SmallLedger(_, [older, newer]) => older.0.get().max(newer.0.get()),
+            Self::SmallLedger([older, newer]) => older.0.get().max(newer.0.get()),
             Self::SmallMeter { expires, .. } => expires.get(),
-            Self::Ledger(_, ledger) => ledger.expires().unwrap_or(0),
+            Self::Ledger(ledger) => ledger.expires().unwrap_or(0),
             Self::Leases(leases) => leases.expires().unwrap_or(0),
-            Self::Meter(_, meter) => meter.expires,
+            Self::Meter(level) => level.expires,
         }
     }
 
-    pub fn worth(&self) -> Worth {
-        match self {
-            Self::Empty => Worth::default(),
-            Self::SmallLedger(worth, _)
-            | Self::SmallMeter { worth, .. }
-            | Self::Ledger(worth, _)
-            | Self::Meter(worth, _) => *worth,
-            Self::Leases(_) => Worth::HIGHEST,
-        }
+    /// What dropping it would let in, times for how long. A meter's time grows with its level, so
+    /// that alone ranks the meters of one limit.
+    pub fn loss(&self, now: Micros) -> f64 {
+        let hits = match self {
+            Self::Empty | Self::SmallLedger(_) => self.small_entries().map(|it| it.count).sum(),
+            Self::Ledger(ledger) => ledger.sum(),
+            Self::Leases(leases) => leases.used(),
+            Self::SmallMeter { .. } | Self::Meter(_) => 1,
+        };
+        hits as f64 * self.expires().saturating_sub(now) as f64
     }
 
-    /// The memory that it holds outside its table.
+    pub fn is_long_log(&self) -> bool {
+        matches!(self, Self::Ledger(ledger) if ledger.is_long())
+    }
+
+    /// Halves a long log, and says whether it was one.
+    pub fn coarsen(&mut self) -> bool {
+        let long = self.is_long_log();
+        if let (true, Self::Ledger(ledger)) = (long, self) {
+            ledger.coarsen();
+        }
+        long
+    }
+
+    /// The memory that it holds outside its record.
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Empty | Self::SmallLedger(..) | Self::SmallMeter { .. } => 0,
-            Self::Ledger(_, ledger) => ledger.bytes(),
+            Self::Ledger(ledger) => ledger.bytes(),
             Self::Leases(leases) => leases.bytes(),
-            Self::Meter(..) => size_of::<Meter>(),
+            Self::Meter(..) => size_of::<Level>(),
         }
     }
 
     pub fn small_entries(&self) -> impl Iterator<Item = Entry> {
-        let entries = if let Self::SmallLedger(_, entries) = self { &entries[..] } else { &[] };
+        let entries = if let Self::SmallLedger(entries) = self { &entries[..] } else { &[] };
         let unpack = |(expires, count): &(Time, _)| Entry {
             expires: expires.get(),
             count: u32::from_le_bytes(*count).into(),
@@ -123,28 +140,45 @@ impl Slot {
         entries.iter().map(unpack).filter(|entry| entry.count > 0)
     }
 
-    pub fn meter(&self) -> Option<Meter> {
+    #[inline]
+    pub fn level(&self) -> Option<Level> {
         match self {
-            Self::SmallMeter { level, updated, expires, .. } => Some(Meter {
-                level: (*level).into(),
+            Self::SmallMeter { amount, updated, expires } => Some(Level {
+                amount: u64::from_ne_bytes(*amount).into(),
                 updated: updated.get(),
                 expires: expires.get(),
             }),
-            Self::Meter(_, meter) => Some(**meter),
+            Self::Meter(level) => Some(**level),
             _ => None,
         }
     }
 
-    fn small_ledger(ledger: &Ledger, worth: Worth) -> Option<Self> {
+    fn small_ledger(ledger: &Ledger) -> Option<Self> {
         let pack = |entry: &Entry| {
             Some((Time::new(entry.expires), u32::try_from(entry.count).ok()?.to_le_bytes()))
         };
         match ledger.entries() {
             [] => Some(Self::Empty),
-            [only] => Some(Self::SmallLedger(worth, [pack(only)?, Default::default()])),
-            [older, newer] => Some(Self::SmallLedger(worth, [pack(older)?, pack(newer)?])),
+            [only] => Some(Self::SmallLedger([pack(only)?, Default::default()])),
+            [older, newer] => Some(Self::SmallLedger([pack(older)?, pack(newer)?])),
             _ => None,
         }
+    }
+}
+
+impl<T> Deref for Unaligned<T> {
+    type Target = T;
+
+    #[expect(clippy::explicit_auto_deref, reason = "the box itself cannot be borrowed")]
+    fn deref(&self) -> &T {
+        &*self.0
+    }
+}
+
+impl<T> DerefMut for Unaligned<T> {
+    #[expect(clippy::explicit_auto_deref, reason = "the box itself cannot be borrowed")]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut *self.0
     }
 }
 

@@ -1,16 +1,19 @@
 //! Counters as a state file holds them. These types are the file's format, so they never change.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde::{Deserialize, Serialize};
 
-use super::counter::{State, Worth};
-use super::{MemoryStore, leases::Leases, ledger::Entry, meter::Meter, shard_of, slot::Slot};
+use super::{MemoryStore, counter::State, leases::Leases, ledger::Entry};
+use super::{meter::Level, shard::Record, slot::Slot};
 use crate::store::{Key, MAX_COUNT};
 use crate::time::{MAX_WINDOW, Micros};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct SavedCounter {
     key: [u8; 16],
-    worth: u8,
+    /// A rank for eviction, which is written as the highest and not read.
+    rank: u8,
     state: SavedState,
 }
 
@@ -29,35 +32,19 @@ enum SavedState {
 }
 
 impl MemoryStore {
-    /// Whether any counter was touched since its shard was last saved.
+    /// Whether any counter was touched since the last save began.
     pub fn changed(&self) -> bool {
-        self.shards.iter().any(|shard| shard.lock().changed)
+        self.changed.load(Relaxed)
     }
 
-    /// The counters of one shard that outlast `saved_at`.
-    pub fn save(&self, shard: usize, saved_at: Micros) -> Vec<SavedCounter> {
-        let mut shard = self.shards[shard].lock();
-        shard.changed = false;
-        let left = |expires: Micros| expires.saturating_sub(saved_at);
-        let entry = |entry: Entry| (left(entry.expires), entry.count);
-        let save = |(key, slot): &(Key, Slot)| {
-            let state = match (slot, slot.meter()) {
-                (_, Some(Meter { level, updated, expires })) => SavedState::Meter {
-                    level,
-                    age: saved_at as i64 - updated as i64,
-                    expires: left(expires),
-                },
-                (Slot::Leases(leases), _) => SavedState::Leases(
-                    leases.iter().map(|(expires, id, count)| (left(expires), id, count)).collect(),
-                ),
-                (Slot::Ledger(_, ledger), _) => {
-                    SavedState::Ledger(ledger.entries().iter().copied().map(entry).collect())
-                }
-                _ => SavedState::Ledger(slot.small_entries().map(entry).collect()),
-            };
-            SavedCounter { key: key.to_bytes(), worth: slot.worth().0, state }
-        };
-        shard.iter().filter(|(_, slot)| slot.expires() > saved_at).map(save).collect()
+    /// The counters that outlast `saved_at`, a shard at a time.
+    pub fn save(&self, saved_at: Micros) -> impl Iterator<Item = Vec<SavedCounter>> {
+        self.changed.store(false, Relaxed);
+        self.shards.iter().map(move |shard| {
+            let shard = shard.lock();
+            let live = shard.iter().filter(|record| record.slot.expires() > saved_at);
+            live.map(|record| SavedCounter::of(record, saved_at)).collect()
+        })
     }
 
     /// Brings a counter back, unless its numbers are ones that no counter can have.
@@ -68,32 +55,55 @@ impl MemoryStore {
             sum = sum.checked_add(count).filter(|sum| count > 0 && *sum <= MAX_COUNT)?;
             Some(count)
         };
-        let state = match saved.state {
+        let slot = match saved.state {
             SavedState::Ledger(entries) => {
                 entries.is_sorted_by_key(|(left, _)| *left).then_some(())?;
                 let entries = entries.iter().map(|&(left, count)| {
                     Some(Entry { expires: at(left)?, count: counted(count)? })
                 });
-                State::Ledger(entries.collect::<Option<_>>()?)
+                Slot::pack(State::Ledger(entries.collect::<Option<_>>()?))
             }
             SavedState::Leases(entries) => {
                 let mut leases = Box::<Leases>::default();
                 for (left, id, count) in entries {
                     leases.add(at(left)?, id, counted(count)?);
                 }
-                State::Leases(leases)
+                Slot::pack(State::Leases(leases))
             }
             SavedState::Meter { level, age, expires } => {
                 let updated = saved_at.saturating_add_signed(age.checked_neg()?).min(at(expires)?);
                 (level <= u128::from(MAX_COUNT) * u128::from(MAX_WINDOW)).then_some(())?;
-                State::Meter(Meter { level, updated, expires: at(expires)? })
+                Slot::of_level(Level { amount: level, updated, expires: at(expires)? })
             }
         };
-        let (key, slot, now) =
-            (Key::from_bytes(saved.key), Slot::pack(state, Worth(saved.worth)), self.clock.now());
-        if slot.expires() > now {
-            self.shards[shard_of(key)].lock().insert(key, slot, now, &self.budget);
+        let key = Key::from_bytes(saved.key);
+        let place = self.shard_of(key);
+        if slot.expires() > self.clock.now() {
+            self.shards[place].lock().replace(key, slot, &self.budget);
+            self.stay_in_budget(place);
         }
         Some(())
+    }
+}
+
+impl SavedCounter {
+    fn of(record: &Record, saved_at: Micros) -> Self {
+        let left = |expires: Micros| expires.saturating_sub(saved_at);
+        let entry = |entry: Entry| (left(entry.expires), entry.count);
+        let state = match (&record.slot, record.slot.level()) {
+            (_, Some(Level { amount, updated, expires })) => SavedState::Meter {
+                level: amount,
+                age: saved_at as i64 - updated as i64,
+                expires: left(expires),
+            },
+            (Slot::Leases(leases), _) => SavedState::Leases(
+                leases.iter().map(|(expires, id, count)| (left(expires), id, count)).collect(),
+            ),
+            (Slot::Ledger(ledger), _) => {
+                SavedState::Ledger(ledger.entries().iter().copied().map(entry).collect())
+            }
+            (small, _) => SavedState::Ledger(small.small_entries().map(entry).collect()),
+        };
+        Self { key: record.key().to_bytes(), rank: u8::MAX, state }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use bytes::{Buf, BufMut};
 use redis::Cmd;
 
-use crate::store::{Action, Expiry, MAX_COUNT, Op, Outcome, Shape, Vote, WhenRefused};
+use crate::store::{Action, Expiry, MAX_COUNT, NEVER, Op, Outcome, Shape, Vote, WhenRefused};
 use crate::time::{Micros, Unit};
 
 pub(super) struct Script {
@@ -42,8 +42,8 @@ impl Script {
 
 /// One call, for the script's batch. `now` need only be within an hour of Redis's time.
 pub(super) fn encode(ops: &[Op], now: Micros) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(2 + 78 * ops.len());
-    bytes.put_u16_le(ops.len() as u16);
+    let mut bytes = Vec::with_capacity(4 + 79 * ops.len());
+    bytes.put_u32_le(ops.len() as u32);
     for op in ops {
         let (kind, details) = shape(&op.shape, now);
         let (action, cost, expires) = match op.action {
@@ -63,7 +63,7 @@ pub(super) fn encode(ops: &[Op], now: Micros) -> Vec<u8> {
             WhenRefused::IfOver => 2,
             WhenRefused::Always => 3,
         };
-        bytes.extend([kind, action, vote, when_refused]);
+        bytes.extend([kind, action, vote, when_refused, op.if_in_use.into()]);
         bytes.put_u16_le(op.descriptor);
         for count in [cost, op.shape.capacity(), op.debt_ceiling, op.arrears, expires] {
             bytes.put_f64_le(count.min(MAX_COUNT + 1) as f64);
@@ -111,6 +111,7 @@ pub(super) fn decode(outcomes: &[u8], ops: &mut [Op]) {
         let mut numbers = &bytes[1..];
         let [used, reset_in, ready_in, turn_in, expires] =
             [(); 5].map(|()| (numbers.get_f64_le() as u64).min(2 * MAX_COUNT));
+        let ready_in = if ready_in == 2 * MAX_COUNT { NEVER } else { ready_in };
         op.outcome = Outcome { over: bytes[0] == 1, used, reset_in, ready_in, turn_in, expires };
         op.arrears = 0;
     }

@@ -106,7 +106,9 @@ fn a_leaky_bucket_spaces_hits_and_bounds_its_queue() {
         .map(|it| it.admitted.then_some(it.hold.as_millis()))
         .collect();
     assert_eq!(holds, [Some(0), Some(100), Some(200), Some(300), None]);
-    assert_eq!(rig.ask("user=a#0").hold, Duration::ZERO);
+    rig.advance(0.1);
+    let look = rig.ask("user=a#0");
+    assert_eq!((look.admitted, look.hold), (true, Duration::ZERO));
 }
 
 #[test]
@@ -128,7 +130,8 @@ fn a_turn_beyond_the_callers_patience_is_refused_unless_the_caller_waits() {
 fn a_limit_of_zero_admits_nothing() {
     for algorithm in RATE_ALGORITHMS {
         let rig = Rig::limit(&format!("algorithm: {algorithm}, limit: 0, window: 1s"));
-        assert_eq!(rig.ask("user=a").retry_after, Some(Duration::from_secs(1)), "{algorithm}");
+        let decision = rig.ask("user=a");
+        assert_eq!((decision.admitted, decision.retry_after), (false, None), "{algorithm}");
     }
 }
 

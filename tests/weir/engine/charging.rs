@@ -73,11 +73,11 @@ fn a_look_costs_nothing() {
 
 #[test]
 fn a_bill_is_recorded_in_full_as_debt() {
-    for (algorithm, paid_off_in) in [("fixed_window", 60), ("token_bucket", 12)] {
+    for (algorithm, paid_off_in) in [("fixed_window", 60_000), ("token_bucket", 12_060)] {
         let rig = Rig::limit(&format!("algorithm: {algorithm}, limit: 1000, window: 1m"));
         assert!(rig.ask("user=a#0").admitted);
         assert!(!rig.ask("user=a#1200").admitted);
-        assert_eq!(rig.ask("user=a#0").retry_after, Some(Duration::from_secs(paid_off_in)));
+        assert_eq!(rig.ask("user=a#0").retry_after, Some(Duration::from_millis(paid_off_in)));
     }
 }
 
@@ -85,7 +85,7 @@ fn a_bill_is_recorded_in_full_as_debt() {
 fn debt_stops_growing_a_whole_window_behind() {
     let rig = Rig::limit("algorithm: token_bucket, limit: 1000, window: 1m");
     assert_eq!(rig.admitted("user=a#500", 50), 2);
-    assert_eq!(rig.ask("user=a#0").retry_after, Some(Duration::from_secs(60)));
+    assert_eq!(rig.ask("user=a#0").retry_after, Some(Duration::from_millis(60_060)));
 }
 
 #[test]
@@ -122,7 +122,8 @@ fn a_lowered_bucket_is_at_most_a_window_behind() {
     let rig = Rig::limit("algorithm: token_bucket, limit: 10000, window: 1h");
     assert!(rig.ask("user=a#10000").admitted);
     rig.change_limit("algorithm: token_bucket, limit: 10, window: 1h");
-    assert_eq!(rig.ask("user=a#0").retry_after, Some(Duration::from_secs(3_600)));
+    // A window to pay the debt, and a tenth of one for the hit.
+    assert_eq!(rig.ask("user=a").retry_after, Some(Duration::from_secs(3_960)));
 }
 
 #[test]

@@ -1,12 +1,16 @@
 //! The engine, through the library, on a fake clock.
 
 mod algorithms;
+mod blocks;
 mod charging;
 mod controllers;
+mod edits;
+mod floods;
 mod leases;
 mod matching;
 mod memory;
 mod model;
+mod retries;
 mod spellings;
 mod threads;
 

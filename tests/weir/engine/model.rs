@@ -76,6 +76,18 @@ impl Model {
         }
     }
 
+    /// The usage at which debt stops, in millionths of a hit.
+    fn window_behind(&self) -> u64 {
+        (self.capacity() + self.limit) * WINDOW
+    }
+
+    /// When a bucket is due empty, if a cut has left it more than a window behind.
+    fn due_after_cut(&self, now: u64) -> Option<u64> {
+        let (level, seen, due) = self.bucket;
+        (now < due && level > self.window_behind().max((due - seen) * self.limit))
+            .then(|| due.max(seen + self.window_behind().div_ceil(self.limit)))
+    }
+
     /// In millionths of a hit.
     fn used(&self, now: u64) -> u64 {
         let sum = |keep: &dyn Fn(u64) -> bool| -> u64 {
@@ -83,14 +95,10 @@ impl Model {
         };
         let (level, seen, due) = self.bucket;
         match self.kind {
+            Kind::Token(_) | Kind::Leaky(_) if now >= due => 0,
             Kind::Token(_) | Kind::Leaky(_) => {
-                let most = (due.saturating_sub(now) * self.limit)
-                    .max((self.capacity() + self.limit) * WINDOW);
-                if now < due {
-                    level.saturating_sub((now - seen) * self.limit).min(most)
-                } else {
-                    0
-                }
+                let left = level.saturating_sub((now - seen) * self.limit);
+                left.min(self.due_after_cut(now).map_or(left, |due| (due - now) * self.limit))
             }
             Kind::Counter => {
                 let previous = sum(&|time| time / WINDOW + 1 == now / WINDOW);
@@ -106,11 +114,16 @@ impl Model {
         self.used(now) + cost * WINDOW <= self.capacity() * WINDOW
     }
 
+    /// `charge` is in millionths of a hit.
     fn record(&mut self, now: u64, charge: u64, mut refund: u64) {
-        let level = (self.used(now) + charge * WINDOW).saturating_sub(refund * WINDOW);
-        self.bucket = (level, now, now + level.div_ceil(self.limit));
+        self.bucket.2 = self.due_after_cut(now).unwrap_or(self.bucket.2);
+        self.bucket.0 = self.bucket.0.saturating_sub(refund * WINDOW);
+        if charge > 0 || self.due_after_cut(now).is_none() {
+            let level = self.used(now) + charge;
+            self.bucket = (level, now, now + level.div_ceil(self.limit));
+        }
         self.hits = self.hits.iter().copied().filter(|(time, _)| self.counts(*time, now)).collect();
-        self.hits.push((now, charge));
+        self.hits.push((now, charge / WINDOW));
         for (_, cost) in self.hits.iter_mut().rev() {
             (*cost, refund) = (cost.saturating_sub(refund), refund.saturating_sub(*cost));
         }
@@ -124,19 +137,29 @@ impl Model {
         } else {
             rig.decide(&call("user=a").cost(cost))
         };
-        let (fits, before) = (self.fits(cost, now), self.used(now));
+        // A look asks whether anything is left.
+        let needed = cost.max(1);
+        let (fits, before) = (self.fits(needed, now), self.used(now));
         let leaky = matches!(self.kind, Kind::Leaky(_));
-        let debt = billed && !leaky && before < (self.capacity() + self.limit) * WINDOW;
-        self.record(now, if fits || debt { cost } else { 0 }, 0);
+        let room = self.window_behind().saturating_sub(before);
+        let charge = match self.kind {
+            _ if fits => cost * WINDOW,
+            _ if !billed || leaky || room == 0 => 0,
+            Kind::Token(_) if self.due_after_cut(now).is_some() => 0,
+            Kind::Token(_) | Kind::Counter => room.min(cost * WINDOW),
+            _ => cost * WINDOW,
+        };
+        self.record(now, charge, 0);
 
         assert_eq!(decision.admitted, fits);
         let remaining = if fits { (self.capacity() * WINDOW - self.used(now)) / WINDOW } else { 0 };
         assert_eq!(decision.statuses()[0].standing().unwrap().remaining, remaining);
         let turn = if leaky && fits && cost > 0 { before.div_ceil(self.limit) } else { 0 };
         assert_eq!(decision.hold, Duration::from_micros(turn));
-        if !fits && cost <= self.capacity() {
-            let ready = now + decision.retry_after.unwrap().as_micros() as u64;
-            assert!(self.fits(cost, ready) && !self.fits(cost, ready - 1), "{decision:?}");
+        assert_eq!(decision.retry_after.is_some(), !fits && needed <= self.capacity());
+        if let Some(wait) = decision.retry_after {
+            let ready = now + wait.as_micros() as u64;
+            assert!(self.fits(needed, ready) && !self.fits(needed, ready - 1), "{decision:?}");
         }
     }
 }

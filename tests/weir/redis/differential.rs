@@ -41,6 +41,7 @@ fn rules(sizes: &[u64], rules: &[(usize, &str, &str, &str)]) -> String {
 - {key: k4, rate_limit: {algorithm: concurrency, limit: 4, lease: 2s}}
 - {key: k5, rate_limit: {limit: 4, unit: day, align: calendar, time_zone: Asia/Kolkata}}
 - {key: k6, rate_limit: {algorithm: sliding_log, limit: 90, window: 9s, controller: c}}
+- {key: k7, prefix: {}, rate_limits: [{limit: 3, window: 1s}, {name: b, algorithm: token_bucket, limit: 2, window: 1s}]}
 controllers: [{name: c, law: step, max_rate: 30}]";
     policy(&(sizes.iter().zip(rules).enumerate().map(rule).collect::<String>() + fixed))
 }
@@ -57,8 +58,10 @@ fn memory_and_redis_answer_alike() {
         pick(&["", "", "shadow_mode: true,", "quota_mode: true,"]),
     );
     let cost = prop_oneof![4 => Just(String::new()), 2 => amount().prop_map(|it| format!("#{it}")), 1 => amount().prop_map(|it| format!("#-{it}"))];
-    let descriptors =
-        prop::collection::vec((0..7, cost).prop_map(|(key, cost)| format!("k{key}=a{cost}")), 1..4);
+    let descriptors = prop::collection::vec(
+        (0..8, cost).prop_map(|(key, cost)| format!("k{key}=::1{cost}")),
+        1..4,
+    );
     let wait = prop_oneof![8 => 0..40_000u64, 3 => 0..1_500_000u64, 1 => 0..40_000_000_000u64];
     let step = (
         wait,

@@ -10,12 +10,12 @@ local states, opened, opened_kinds, ops, replies = {}, {}, {}, {}, {}
 
 local function read_call()
   local count
-  count, at = unpack_from('<H', batch, at)
+  count, at = unpack_from('<I4', batch, at)
   for i = 1, count do
     -- Tables are used again, since making them is much of a call's cost.
     local op = ops[i] or {}
-    op.kind, op.action, op.vote, op.when_refused, op.descriptor, op.cost, op.capacity, op.ceiling, op.arrears,
-      op.expires, op.a, op.b, op.c, op.d, at = unpack_from('<BBBBHddddddddd', batch, at)
+    op.kind, op.action, op.vote, op.when_refused, op.if_in_use, op.descriptor, op.cost, op.capacity, op.ceiling,
+      op.arrears, op.expires, op.a, op.b, op.c, op.d, at = unpack_from('<BBBBBHddddddddd', batch, at)
     ops[i], op.kind, op.key = op, KINDS[op.kind], keys[keys_read + i]
   end
   keys_read = keys_read + count
@@ -59,6 +59,9 @@ local function judge(count)
     if op.arrears > 0 then
       op.kind.add(op.state, op, op.arrears)
     end
+    if op.if_in_use == 1 and op.kind.is_empty(op.state) then
+      op.action, op.cost = LOOK, 0
+    end
     if op.action == LOOK then
       op.over = not op.kind.fits(op.state, op, 0)
     elseif op.action ~= CHARGE then
@@ -68,7 +71,7 @@ local function judge(count)
   local ahead = count > 1 and {}
   for i = 1, count do
     local op = ops[i]
-    op.ahead = ahead and ahead[op.key] or 0
+    op.ahead = ahead and op.action == CHARGE and ahead[op.key] or 0
     if op.action == CHARGE then
       op.over = not op.kind.fits(op.state, op, op.ahead)
       if ahead and (not op.over or op.when_refused ~= FREE and op.ceiling > 0) then
@@ -80,15 +83,15 @@ end
 
 local function settle(op, refused)
   local kind, state, charge = op.kind, op.state, op.action == CHARGE
-  local turn_in, expires, ready_in = kind == Meter and state.expires - now or 0, 0, 0
+  local turn_in, expires, ready_in = kind == Meter and state.expires - now or max(op.expires - now, 0), 0, 0
   local charged = not op.over and (not refused or op.when_refused == ALWAYS)
     or op.over and op.when_refused ~= FREE and kind.used(state, op) < op.ceiling
   if charge and charged then
-    expires = kind.add(state, op, op.cost)
+    expires = (op.over and kind.add_debt or kind.add)(state, op, op.cost)
   end
   local used, reset_in = kind.standing(state, op)
-  if charge and (refused or op.over) then
-    ready_in = kind.ready_in(state, op, op.ahead, reset_in)
+  if (charge or op.action == LOOK) and (refused or op.over) then
+    ready_in = kind.ready_in(state, op, op.ahead)
   end
   return pack('<Bddddd', op.over and 1 or 0, used, reset_in, ready_in, turn_in, expires)
 end

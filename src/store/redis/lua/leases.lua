@@ -25,6 +25,10 @@ function Leases.advance(leases)
   end
 end
 
+function Leases.is_empty(leases)
+  return leases.sum <= 0
+end
+
 function Leases.used(leases)
   return leases.sum
 end
@@ -64,7 +68,7 @@ end
 function Leases.ready_in(leases, op, ahead)
   local room, left = op.capacity - ahead - op.cost, leases.sum
   if room < 0 then
-    return op.a
+    return NEVER
   elseif left <= room then
     return 0
   end

@@ -84,6 +84,10 @@ function Ledger.advance(ledger)
   end
 end
 
+function Ledger.is_empty(ledger)
+  return ledger.sum == 0
+end
+
 -- `d` is how long a count fades.
 function Ledger.used(ledger, op)
   if op.d > 0 and ledger.first <= ledger.last then
@@ -115,6 +119,11 @@ function Ledger.add(ledger, op, cost)
   return expires
 end
 
+-- A count that fades stops at the ceiling; any other is gone on time anyway.
+function Ledger.add_debt(ledger, op, cost)
+  return Ledger.add(ledger, op, op.d > 0 and min(cost, op.ceiling - Ledger.used(ledger, op)) or cost)
+end
+
 -- Takes back the newest counts first; with `only`, just from the entry that expires then.
 function Ledger.remove(ledger, _, amount, only)
   for i = ledger.last, ledger.first, -1 do
@@ -137,10 +146,10 @@ function Ledger.standing(ledger, op)
   return Ledger.used(ledger, op), reset - now
 end
 
-function Ledger.ready_in(ledger, op, ahead, reset_in)
+function Ledger.ready_in(ledger, op, ahead)
   local room, newer, ready = op.capacity - ahead - op.cost, ledger.sum, now
   if room < 0 then
-    return reset_in
+    return NEVER
   end
   for i = ledger.first, ledger.last do
     if newer <= room then

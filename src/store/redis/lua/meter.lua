@@ -1,7 +1,7 @@
 -- A meter: a level that drains by `a` hits every `b` microseconds. `c` is the longest wait, or -1.
 --
 -- The value is 'M', the level as whole hits and a part in units of 1/b, when it was last updated, and
--- when it is empty.
+-- when it is empty. Of a level that a lowered limit sees only a part of, `stored` has the whole.
 
 local Meter = {}
 local LONGEST_DRAIN = 6307200000000000
@@ -32,11 +32,19 @@ end
 
 local function set_level(meter, op, whole, part)
   meter.whole, meter.part, meter.updated, meter.expires = whole, part, now, now + time_to_drain(op, whole, part)
+  meter.stored = false
+end
+
+local function restore(meter)
+  if meter.stored then
+    meter.whole, meter.part, meter.updated = unpack(meter.stored)
+    meter.stored = false
+  end
 end
 
 function Meter.load(key)
   local value = call('GETRANGE', key, '0', '33')
-  local meter = { key = key, whole = 0, part = 0, updated = 0, expires = 0, changed = false }
+  local meter = { key = key, whole = 0, part = 0, updated = 0, expires = 0, stored = false, changed = false }
   if value ~= '' then
     local letter
     letter, meter.whole, meter.part, meter.updated, meter.expires = unpack_from('<c1dddd', value)
@@ -46,22 +54,33 @@ function Meter.load(key)
 end
 
 function Meter.advance(meter, op)
-  local expires, whole, part = meter.expires, 0, 0
-  if now < expires then
-    whole, part = subtract(op, meter.whole, meter.part, scale(max(now - meter.updated, 0), op.a, op.b))
-    -- A lowered limit leaves the meter at most a window behind, or as long as it was going to be.
-    if whole >= op.capacity + op.a then
-      local most_whole, most_part = scale(expires - now, op.a, op.b)
-      if most_whole < op.capacity + op.a then
-        whole, part = op.capacity + op.a, 0
-      elseif below(most_whole, most_part, whole, part) then
-        whole, part = most_whole, most_part
+  restore(meter)
+  if now >= meter.expires then
+    return set_level(meter, op, 0, 0)
+  end
+  -- A new rate applies from the last call, so even a refusal is written down.
+  meter.changed = true
+  local whole, part = subtract(op, meter.whole, meter.part, scale(max(now - meter.updated, 0), op.a, op.b))
+  -- A lowered limit leaves the meter at most a window behind, or as long as it was going to be.
+  local window_behind = op.capacity + op.a
+  if below(window_behind, 0, meter.whole, meter.part) then
+    local planned, planned_part = scale(max(meter.expires - meter.updated, 0), op.a, op.b)
+    if below(planned, planned_part, meter.whole, meter.part) then
+      meter.stored = { meter.whole, meter.part, meter.updated }
+      meter.expires = max(meter.expires, meter.updated + time_to_drain(op, window_behind, 0))
+      local most, most_part = scale(meter.expires - now, op.a, op.b)
+      if op.a > 0 and below(most, most_part, whole, part) then
+        whole, part = most, most_part
       end
+      meter.whole, meter.part = whole, part
+      return
     end
   end
   set_level(meter, op, whole, part)
-  -- A new rate applies from the last call, so even a refusal is written down.
-  meter.changed = meter.changed or now < expires
+end
+
+function Meter.is_empty(meter)
+  return meter.expires <= now
 end
 
 function Meter.used(meter)
@@ -85,18 +104,25 @@ function Meter.fits(meter, op, ahead)
   return whole and not below(whole, part, meter.whole, meter.part)
 end
 
-function Meter.add(meter, op, cost)
+function Meter.add(meter, op, cost, most)
   if cost > 0 then
-    local full = cost >= MAX_COUNT - meter.whole
-    set_level(meter, op, full and MAX_COUNT or meter.whole + cost, full and 0 or meter.part)
+    most = most or MAX_COUNT
+    local full = cost >= most - meter.whole
+    set_level(meter, op, full and most or meter.whole + cost, full and 0 or meter.part)
     meter.changed = true
   end
   return 0
 end
 
+-- A meter that a cut has left behind takes none.
+function Meter.add_debt(meter, op, cost)
+  return meter.stored and 0 or Meter.add(meter, op, cost, min(op.ceiling, MAX_COUNT))
+end
+
 function Meter.remove(meter, op, amount)
-  set_level(meter, op, subtract(op, meter.whole, meter.part, amount, 0))
-  meter.changed = true
+  restore(meter)
+  meter.whole, meter.part = subtract(op, meter.whole, meter.part, amount, 0)
+  Meter.advance(meter, op)
   return true
 end
 
@@ -104,12 +130,13 @@ function Meter.standing(meter)
   return meter.part > 0 and meter.whole + 1 or meter.whole, meter.expires - now
 end
 
-function Meter.ready_in(meter, op, ahead, reset_in)
+function Meter.ready_in(meter, op, ahead)
   local whole, part = highest_level(op, ahead)
-  return whole and time_to_drain(op, subtract(op, meter.whole, meter.part, whole, part)) or max(reset_in, op.b)
+  return whole and time_to_drain(op, subtract(op, meter.whole, meter.part, whole, part)) or NEVER
 end
 
 function Meter.save(meter)
+  restore(meter)
   if meter.changed and meter.expires <= now then
     call('DEL', meter.key)
   elseif meter.changed then

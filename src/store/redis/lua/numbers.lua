@@ -1,6 +1,6 @@
 -- Lua's numbers are exact up to 2^53. Each count and time fits, but their products do not.
 
-local MAX_COUNT = 9007199254740991
+local MAX_COUNT, NEVER = 9007199254740991, math.huge
 local floor, fmod, max, min = math.floor, math.fmod, math.max, math.min
 local call, format, pack, unpack_from = redis.call, string.format, struct.pack, struct.unpack
 

@@ -7,12 +7,19 @@ import { duration, plain, reason } from "./words.js";
 /** @import { Call, Limit, Usage } from "./types.js" */
 
 /**
- * Reads `k=v,k=v`. A comma that starts no entry belongs to the value, and `\xNN` is the character that Weir writes so.
+ * Reads `k=v,k=v`. A comma that starts no entry belongs to the value, and `\xNN` is a byte of a character that Weir writes so.
  * @param {string} descriptor
  */
 function parseEntries(descriptor) {
   /** @param {string} text */
-  const decode = (text) => text.replace(/\\x([0-7][\da-f])/gi, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
+  const decode = (text) =>
+    text.replace(/(\\x[\da-f]{2})+/gi, (bytes) => {
+      try {
+        return decodeURIComponent(bytes.replace(/\\x/gi, "%"));
+      } catch {
+        return bytes;
+      }
+    });
   return descriptor.split(/,(?=[^,=]+=)/).map((entry) => {
     const at = entry.indexOf("=");
     if (at < 1) throw new Error("Write the descriptor as key=value,key=value.");

@@ -1,0 +1,200 @@
+//! One key's own limit, set at run time.
+
+mod index;
+mod target;
+
+pub(in crate::engine) use index::OverrideIndex;
+pub(crate) use target::{OverrideTarget, TextEntry};
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Refusal;
+use crate::algorithm::MAX_LIMIT;
+use crate::engine::{Engine, regime::Regime};
+use crate::store::Key;
+use crate::time::Micros;
+
+const MAX_OVERRIDES: usize = 100_000;
+const MAX_TARGET_BYTES: usize = 2_048;
+
+/// A size in place of the policy's. The algorithm, the window and what was used all stay.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Override {
+    #[serde(flatten)]
+    pub target: OverrideTarget,
+    pub limit: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum BadOverride {
+    #[error("no limit applies to these entries, so there is none to override; explain says why")]
+    NoLimit,
+    #[error("name one of the rule's limits: {0}")]
+    WhichLimit(String),
+    #[error(
+        "`{0}` is a range, but an override is for one counter; name one address, or give the range a rule with `cidr` or `prefix`"
+    )]
+    Range(String),
+    #[error(
+        "`{0}` is a pattern, but an override is for one counter; name one value, or change the rule's limit"
+    )]
+    Pattern(String),
+    #[error("the limit is above {MAX_LIMIT}")]
+    TooLarge,
+    #[error("the entries are longer than {MAX_TARGET_BYTES} bytes")]
+    TooLong,
+    #[error("there are {MAX_OVERRIDES} overrides already")]
+    TooMany,
+}
+
+/// The overrides as they were given. They outlive any one policy.
+#[derive(Default)]
+pub(crate) struct Overrides {
+    all: Mutex<BTreeMap<OverrideTarget, Override>>,
+    unsaved: AtomicBool,
+}
+
+impl Override {
+    fn expires(&self) -> Option<Micros> {
+        self.expires_at.map(|at| at.as_microsecond().max(0) as Micros)
+    }
+
+    pub fn is_live(&self, now: Micros) -> bool {
+        self.expires().is_none_or(|expires| now < expires)
+    }
+}
+
+impl Overrides {
+    pub fn list(&self, now: Micros) -> Vec<Override> {
+        self.all.lock().values().filter(|it| it.is_live(now)).cloned().collect()
+    }
+
+    pub fn unsaved(&self) -> bool {
+        self.unsaved.load(Relaxed)
+    }
+
+    pub fn take_unsaved(&self, now: Micros) -> Vec<Override> {
+        self.unsaved.store(false, Relaxed);
+        self.list(now)
+    }
+}
+
+impl Engine {
+    pub(crate) fn list_overrides(&self) -> Vec<Override> {
+        self.overrides.list(self.clock.now())
+    }
+
+    /// It takes the place of any other for the same counter. Returns it as it was understood.
+    pub(crate) async fn set_override(&self, mut new: Override) -> Result<Override, Refusal> {
+        let counter;
+        (new.target, counter) = self.resolve(&new.target)?;
+        let mut replaced = self.regime.load().overrides.targets(counter);
+        self.check_override(&new, replaced.is_empty())?;
+        replaced.retain(|target| *target != new.target);
+        self.push_override(&new.target, Some(&new)).await?;
+        for target in &replaced {
+            self.push_override(target, None).await?;
+        }
+        let mut all = self.overrides.all.lock();
+        replaced.iter().for_each(|target| _ = all.remove(target));
+        let regime = self.regime.load();
+        if let Ok(counter) = new.target.counter(&regime.policy, &self.secret) {
+            regime.overrides.set(counter, new.clone());
+        }
+        all.insert(new.target.clone(), new.clone());
+        self.overrides.unsaved.store(true, Relaxed);
+        Ok(new)
+    }
+
+    /// Removes the overrides of the target's counter, and says whether there was one.
+    pub(crate) async fn remove_override(&self, target: &OverrideTarget) -> Result<bool, Refusal> {
+        let mut targets = vec![target.clone()];
+        if let Ok((understood, counter)) = self.resolve(target) {
+            targets.extend(self.regime.load().overrides.targets(counter));
+            targets.push(understood);
+        }
+        targets.sort();
+        targets.dedup();
+        let mut removed = false;
+        for target in &targets {
+            removed |= self.push_override(target, None).await?;
+        }
+        Ok(removed | self.drop_overrides(|it| targets.contains(&it.target)))
+    }
+
+    /// A target that names the counter of an override that is there means that one.
+    fn resolve(&self, target: &OverrideTarget) -> Result<(OverrideTarget, Key), BadOverride> {
+        let regime = self.regime.load();
+        let counter = |target: &OverrideTarget| target.counter(&regime.policy, &self.secret);
+        let target = match counter(target) {
+            Ok(known) if !regime.overrides.targets(known).is_empty() => target.clone(),
+            _ => target.understood(&regime.policy)?,
+        };
+        counter(&target).map(|counter| (target, counter))
+    }
+
+    fn check_override(&self, new: &Override, is_more: bool) -> Result<(), BadOverride> {
+        let bytes = new.target.entries.iter().map(|it| it.key.len() + it.value.len());
+        if new.limit > MAX_LIMIT {
+            Err(BadOverride::TooLarge)
+        } else if bytes.sum::<usize>() > MAX_TARGET_BYTES {
+            Err(BadOverride::TooLong)
+        } else if is_more && self.overrides.all.lock().len() >= MAX_OVERRIDES {
+            Err(BadOverride::TooMany)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(in crate::engine) fn drop_expired_overrides(&self) {
+        let now = self.clock.now();
+        self.drop_overrides(|it| !it.is_live(now));
+    }
+
+    fn drop_overrides(&self, doomed: impl Fn(&Override) -> bool) -> bool {
+        let mut all = self.overrides.all.lock();
+        let dropped = all.extract_if(.., |_, it| doomed(it)).count() > 0;
+        if dropped {
+            self.overrides.unsaved.store(true, Relaxed);
+            self.resize(&self.regime.load(), &all);
+        }
+        dropped
+    }
+
+    pub(in crate::engine) fn replace_overrides(&self, overrides: Vec<Override>) {
+        let mut all = self.overrides.all.lock();
+        *all = overrides.into_iter().map(|it| (it.target.clone(), it)).collect();
+        self.resize(&self.regime.load(), &all);
+    }
+
+    /// Puts a regime in force with the overrides applied, and none lost meanwhile.
+    pub(in crate::engine) fn install(
+        &self,
+        successor: impl FnOnce(&Regime) -> Regime,
+    ) -> Arc<Regime> {
+        let all = self.overrides.all.lock();
+        let regime = successor(&self.regime.load());
+        let idle = self.resize(&regime, &all);
+        if idle > 0 {
+            tracing::warn!(idle, "some overrides lie idle, since the policy lacks their limits");
+        }
+        self.regime.swap(regime.into())
+    }
+
+    /// An override whose limit the policy lacks lies idle until a policy has it again. Returns how
+    /// many do.
+    fn resize(&self, regime: &Regime, all: &BTreeMap<OverrideTarget, Override>) -> usize {
+        let counter = |it: &Override| it.target.counter(&regime.policy, &self.secret).ok();
+        let applying: Vec<_> = all.values().filter_map(|it| Some((counter(it)?, it))).collect();
+        regime.overrides.replace(applying.iter().copied());
+        all.len() - applying.len()
+    }
+}

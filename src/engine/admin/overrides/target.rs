@@ -1,0 +1,103 @@
+//! Which counter an override is for.
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::BadOverride;
+use crate::call::Entry;
+use crate::policy::{Counted, Domain, Limit, Policy, Rule, Selector, address};
+use crate::store::{Key, Secret};
+
+/// A descriptor, and one of its limits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct OverrideTarget {
+    pub domain: String,
+    pub entries: Vec<TextEntry>,
+    /// Which of the rule's `rate_limits`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TextEntry {
+    pub key: String,
+    #[serde(default)]
+    pub value: String,
+}
+
+impl OverrideTarget {
+    /// An address that the rule counts with its network gets a counter of its own.
+    pub(super) fn counter(&self, policy: &Policy, secret: &Secret) -> Result<Key, BadOverride> {
+        let matched = self.domain(policy)?.find(&self.entries(), secret);
+        let limit = self.limit(matched.rule.map_or(&[], |rule| &rule.limits))?;
+        Ok(matched.address_key.unwrap_or(matched.key).with(limit.tag))
+    }
+
+    /// What an operator means by it: an address stands for the network that it is counted with,
+    /// unless it is written with a full mask. A value that stands for many counters is refused.
+    pub(super) fn understood(&self, policy: &Policy) -> Result<Self, BadOverride> {
+        let mut entries = Vec::new();
+        self.domain(policy)?.rules.walk(&self.entries(), |entry, rule, counted| {
+            let (key, value) = (text(entry.key), text(entry.value));
+            let range = value.trim().parse::<IpNet>().ok().map(address::canonical);
+            entries.push(check(&key, &value, range, rule, &counted).map(|()| {
+                let network = counted.network().filter(|_| !range.is_some_and(address::is_single));
+                TextEntry { key, value: network.map_or(value, |it| it.to_string()) }
+            }));
+        });
+        let mut entries: Vec<_> = entries.into_iter().collect::<Result<_, _>>()?;
+        entries.extend_from_slice(&self.entries[entries.len()..]);
+        Ok(Self { entries, ..self.clone() })
+    }
+
+    fn domain<'a>(&self, policy: &'a Policy) -> Result<&'a Domain, BadOverride> {
+        policy.domain(self.domain.as_bytes()).ok_or(BadOverride::NoLimit)
+    }
+
+    fn entries(&self) -> Vec<Entry<'_>> {
+        let entries = self.entries.iter();
+        entries.map(|it| Entry { key: it.key.as_bytes(), value: it.value.as_bytes() }).collect()
+    }
+
+    /// With no name it is the `rate_limit`, so that an override outlasts the adding of another limit.
+    fn limit<'a>(&self, limits: &'a [Limit]) -> Result<&'a Limit, BadOverride> {
+        let is_meant = |limit: &&Limit| match self.name.as_deref() {
+            None => !limit.listed || limits.len() == 1,
+            name => limit.name.as_deref() == name,
+        };
+        let name = |limit: &'a Limit| limit.name.as_deref().unwrap_or("(it has no name)");
+        limits.iter().find(is_meant).ok_or_else(|| match limits {
+            [] => BadOverride::NoLimit,
+            _ => BadOverride::WhichLimit(limits.iter().map(name).collect::<Vec<_>>().join(", ")),
+        })
+    }
+}
+
+/// Refuses a range or a pattern that would be taken for one odd value, and so never apply.
+fn check(
+    key: &str,
+    value: &str,
+    range: Option<IpNet>,
+    rule: &Rule,
+    counted: &Counted,
+) -> Result<(), BadOverride> {
+    let is_many = |range: IpNet| match *counted {
+        Counted::Address { given, length } => given.prefix_len() < length,
+        // Envoy sends such values for a masked address, and the generated wiring for IPv6 clients.
+        _ => key != "masked_remote_address" && range.prefix_len() != 64,
+    };
+    if rule.path.shared || matches!(rule.selector, Selector::Exact(_)) {
+        Ok(())
+    } else if range.is_some_and(is_many) {
+        Err(BadOverride::Range(format!("{key}={value}")))
+    } else if value == "*" || value == rule.pattern() {
+        Err(BadOverride::Pattern(format!("{key}={value}")))
+    } else {
+        Ok(())
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
