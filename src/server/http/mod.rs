@@ -22,7 +22,7 @@ use self::exchange::{
 use super::listen::{Caller, Connection, Socket};
 use super::service::{Service, Terms};
 use super::wire::Request;
-use crate::telemetry;
+use crate::telemetry::{self, metrics::Reason};
 
 /// How long a connection may take to start its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -76,9 +76,12 @@ where
             connection.await
         }
     };
-    // The only timeout here is that of an idle connection.
-    if let Some(error) = ended.err().filter(|error| !error.is_timeout()) {
-        service.meters.failures.record_broken(&error.into());
+    let failures = &service.meters.failures;
+    match ended {
+        Err(error) if error.is_incomplete_message() => failures.record(Reason::Cancelled),
+        // The only timeout here is that of an idle connection.
+        Err(error) if !error.is_timeout() => failures.record_broken(&error.into()),
+        _ => {}
     }
 }
 

@@ -103,7 +103,10 @@ async fn calls_that_fail_in_bulk_are_counted_and_leave_the_connection_open() {
     for _ in 0..2_000 {
         envoy.head(SHOULD_RATE_LIMIT, &field("connection", "close", false));
     }
-    assert_eq!(envoy.ask("user=a", &[]).await, Some(Code::Ok));
+    // The counts are whole once the server has read on.
+    for _ in 0..2 {
+        assert_eq!(envoy.ask("user=a", &[]).await, Some(Code::Ok));
+    }
     assert_eq!(failed(&weir, "calls", "cancelled").await, 20_000);
     assert_eq!(failed(&weir, "calls", "rejected").await, 2_000);
 
