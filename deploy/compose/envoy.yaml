@@ -8,6 +8,7 @@ static_resources:
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: ingress
+          use_remote_address: true
           route_config:
             virtual_hosts:
             - name: all
@@ -16,6 +17,58 @@ static_resources:
               - match: {prefix: /}
                 route: {cluster: app}
           http_filters:
+          # `weir envoy-config` wrote this script, which leaves a client one way to spell x-user.
+          - name: weir.values
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+              default_source_code:
+                inline_string: |
+                  local COUNTED = {["x-user"] = true}
+
+                  -- Removes all that CGI or PHP would take for `name`, as x_user for x-user, but no counted header.
+                  local function remove(headers, name)
+                    local found, plain = {}, name:gsub("%W", "-")
+                    for key in pairs(headers) do
+                      if #key == #name and not COUNTED[key] and key:gsub("%W", "-") == plain then
+                        table.insert(found, key)
+                      end
+                    end
+                    for _, key in ipairs(found) do
+                      headers:remove(key)
+                    end
+                  end
+
+                  -- Leaves one value of a header, which Envoy and the application read alike.
+                  local function header(request, name, commas)
+                    local headers = request:headers()
+                    remove(headers, name)
+                    local sent = headers:get(name) or ""
+                    if headers:getNumValues(name) > 1 or not commas and sent:find(",", 1, true) then
+                      return name .. " has several values"
+                    end
+                    local value = sent:find("%S") and sent:match("%S.*"):match(".*%S") or ""
+                    if value ~= sent then
+                      headers:replace(name, value)
+                    end
+                  end
+
+                  function envoy_on_request(request)
+                    local problem = header(request, "x-user", false)
+                    if problem then
+                      request:respond({[":status"] = "400"}, problem .. "\n")
+                    end
+                  end
+
+                  -- Weir sends no retry-after for a plain limit. No wait helps with a limit of 0.
+                  function envoy_on_response(response)
+                    local headers = response:headers()
+                    if headers:get("x-envoy-ratelimited") and not headers:get("retry-after") then
+                      local reset, limit = headers:get("x-ratelimit-reset"), headers:get("x-ratelimit-limit")
+                      if reset and reset:find("^[1-9]%d*$") and limit and limit:find("^[1-9]") then
+                        headers:add("retry-after", reset)
+                      end
+                    end
+                  end
           - name: envoy.filters.http.ratelimit
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
@@ -26,12 +79,13 @@ static_resources:
               enable_x_ratelimit_headers: DRAFT_VERSION_03
               rate_limits:
               - actions:
-                - request_headers: {descriptor_key: user, header_name: x-user}
-              - actions:
-                - header_value_match:
-                    descriptor_key: user
-                    descriptor_value: anonymous
-                    headers: [{name: x-user, present_match: false}]
+                - extension:
+                    name: user
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
+                      descriptor_key: user
+                      text: '"x-user" in request.headers && request.headers["x-user"] != "" ? request.headers["x-user"] : "anonymous"'
+                      skip_if_error: true
           - name: envoy.filters.http.router
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -62,6 +116,8 @@ static_resources:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config: {http2_protocol_options: {}}
+    # Envoy admits the requests that a circuit breaker keeps from Weir.
+    circuit_breakers: {thresholds: [{max_requests: 1000000000, max_pending_requests: 1000000000}]}
     load_assignment:
       cluster_name: weir
       endpoints:

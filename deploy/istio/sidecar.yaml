@@ -18,6 +18,8 @@ spec:
           envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
             "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
             explicit_http_config: {http2_protocol_options: {}}
+        # Envoy admits the requests that a circuit breaker keeps from Weir.
+        circuit_breakers: {thresholds: [{max_requests: 1000000000, max_pending_requests: 1000000000}]}
         load_assignment:
           cluster_name: weir
           endpoints:
@@ -34,10 +36,37 @@ spec:
     patch:
       operation: INSERT_BEFORE
       value:
+        name: weir.values
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+          default_source_code:
+            inline_string: |
+              -- Weir sends no retry-after for a plain limit. No wait helps with a limit of 0.
+              function envoy_on_response(response)
+                local headers = response:headers()
+                if headers:get("x-envoy-ratelimited") and not headers:get("retry-after") then
+                  local reset, limit = headers:get("x-ratelimit-reset"), headers:get("x-ratelimit-limit")
+                  if reset and reset:find("^[1-9]%d*$") and limit and limit:find("^[1-9]") then
+                    headers:add("retry-after", reset)
+                  end
+                end
+              end
+  - applyTo: HTTP_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+            subFilter: {name: envoy.filters.http.router}
+    patch:
+      operation: INSERT_BEFORE
+      value:
         name: envoy.filters.http.ratelimit
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
           domain: app
+          enable_x_ratelimit_headers: DRAFT_VERSION_03
           rate_limit_service:
             transport_api_version: V3
             grpc_service: {envoy_grpc: {cluster_name: weir}}

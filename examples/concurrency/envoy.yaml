@@ -9,13 +9,15 @@ static_resources:
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: ingress
+          use_remote_address: true
           route_config:
             virtual_hosts:
             - name: all
               domains: ["*"]
               routes:
               - match: {prefix: /}
-                route: {cluster: app, timeout: 15s} # shorter than the lease
+                # Both are shorter than the lease. The timeout starts only when the upload has ended.
+                route: {cluster: app, timeout: 15s, max_stream_duration: {max_stream_duration: 27s}}
           http_filters:
           - name: envoy.filters.http.ratelimit
             typed_config:
@@ -42,6 +44,8 @@ static_resources:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config: {http2_protocol_options: {}}
+    # Envoy admits the requests that a circuit breaker keeps from Weir.
+    circuit_breakers: {thresholds: [{max_requests: 1000000000, max_pending_requests: 1000000000}]}
     load_assignment:
       cluster_name: weir
       endpoints:

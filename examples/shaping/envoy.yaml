@@ -9,6 +9,9 @@ static_resources:
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: ingress
+          use_remote_address: true
+          normalize_path: true
+          merge_slashes: true
           route_config:
             virtual_hosts:
             - name: all
@@ -17,13 +20,74 @@ static_resources:
               - match: {prefix: /}
                 route: {cluster: app}
           http_filters:
-          - name: envoy.filters.http.header_mutation
+          # `weir envoy-config` wrote this script, which leaves a client one way to spell a path.
+          # It also removes two headers with which a client could skip its delay.
+          - name: weir.values
             typed_config:
-              "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
-              mutations:
-                request_mutations: # with either header, a client could skip its delay
-                - remove: x-envoy-fault-delay-request
-                - remove: x-envoy-fault-delay-request-percentage
+              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+              default_source_code:
+                inline_string: |
+                  local COUNTED = {}
+
+                  -- Removes all that CGI or PHP would take for `name`, as x_user for x-user, but no counted header.
+                  local function remove(headers, name)
+                    local found, plain = {}, name:gsub("%W", "-")
+                    for key in pairs(headers) do
+                      if #key == #name and not COUNTED[key] and key:gsub("%W", "-") == plain then
+                        table.insert(found, key)
+                      end
+                    end
+                    for _, key in ipairs(found) do
+                      headers:remove(key)
+                    end
+                  end
+
+                  local function decode(text)
+                    return (text:gsub("%%(%x%x)", function(hex)
+                      return string.char(tonumber(hex, 16))
+                    end))
+                  end
+
+                  -- Counts a path in one spelling, and rejects one that applications resolve in different ways.
+                  local function path(request)
+                    local headers = request:headers()
+                    remove(headers, "x-original-url")
+                    remove(headers, "x-rewrite-url")
+                    local sent = (headers:get(":path") or "/"):match("^[^?#]*")
+                    local value = decode(sent)
+                    local ambiguous = value:find("%c") or sent:find("%%[uU]%x%x%x%x")
+                    for parameters in sent:lower():gmatch(";[^/]*") do
+                      ambiguous = ambiguous or parameters:find("%%2f") or parameters:find("%%5c")
+                    end
+                    value = value:gsub("\\", "/"):gsub(";[^/]*", ""):gsub("//+", "/")
+                    if ambiguous or (value .. "/"):find("/%.%.?/") then
+                      return "the path is ambiguous"
+                    end
+                    value = value:gsub('[ "#%%<>?`{}\128-\255]', function(byte)
+                      return ("%%%02X"):format(byte:byte())
+                    end)
+                    request:streamInfo():dynamicMetadata():set("weir", "path", value)
+                  end
+
+                  function envoy_on_request(request)
+                    local problem = path(request)
+                      or remove(request:headers(), "x-envoy-fault-delay-request")
+                      or remove(request:headers(), "x-envoy-fault-delay-request-percentage")
+                    if problem then
+                      request:respond({[":status"] = "400"}, problem .. "\n")
+                    end
+                  end
+
+                  -- Weir sends no retry-after for a plain limit. No wait helps with a limit of 0.
+                  function envoy_on_response(response)
+                    local headers = response:headers()
+                    if headers:get("x-envoy-ratelimited") and not headers:get("retry-after") then
+                      local reset, limit = headers:get("x-ratelimit-reset"), headers:get("x-ratelimit-limit")
+                      if reset and reset:find("^[1-9]%d*$") and limit and limit:find("^[1-9]") then
+                        headers:add("retry-after", reset)
+                      end
+                    end
+                  end
           - name: envoy.filters.http.ratelimit
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
@@ -31,10 +95,14 @@ static_resources:
               rate_limit_service:
                 transport_api_version: V3
                 grpc_service: {envoy_grpc: {cluster_name: weir}}
+              enable_x_ratelimit_headers: DRAFT_VERSION_03
               timeout: 2s # the longest hold; `wait: caller` works with the default of 20ms
               rate_limits:
               - actions:
-                - request_headers: {descriptor_key: path, header_name: ":path"}
+                - metadata:
+                    descriptor_key: path
+                    metadata_key: {key: weir, path: [{key: path}]}
+                    default_value: unknown
           - name: envoy.filters.http.fault
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
@@ -67,6 +135,8 @@ static_resources:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config: {http2_protocol_options: {}}
+    # Envoy admits the requests that a circuit breaker keeps from Weir.
+    circuit_breakers: {thresholds: [{max_requests: 1000000000, max_pending_requests: 1000000000}]}
     load_assignment:
       cluster_name: weir
       endpoints:

@@ -1,5 +1,5 @@
 # Looks at a tenant's budget before each request, and bills x-tokens-used when it has ended.
-# x-tenant stands for a header that authentication sets; a request without it is not limited.
+# x-tenant stands for a header that authentication sets; requests without it share one budget.
 # Ports: 10000 Envoy, 8081 Weir, 10001 the application.
 static_resources:
   listeners:
@@ -10,6 +10,7 @@ static_resources:
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: ingress
+          use_remote_address: true
           route_config:
             virtual_hosts:
             - name: all
@@ -18,6 +19,65 @@ static_resources:
               - match: {prefix: /}
                 route: {cluster: app}
           http_filters:
+          # `weir envoy-config` wrote this script, which leaves a client one way to spell x-tenant.
+          - name: weir.values
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+              default_source_code:
+                inline_string: |
+                  local COUNTED = {["x-tenant"] = true}
+
+                  -- Removes all that CGI or PHP would take for `name`, as x_user for x-user, but no counted header.
+                  local function remove(headers, name)
+                    local found, plain = {}, name:gsub("%W", "-")
+                    for key in pairs(headers) do
+                      if #key == #name and not COUNTED[key] and key:gsub("%W", "-") == plain then
+                        table.insert(found, key)
+                      end
+                    end
+                    for _, key in ipairs(found) do
+                      headers:remove(key)
+                    end
+                  end
+
+                  -- Leaves one value of a header, which Envoy and the application read alike.
+                  local function header(request, name, commas)
+                    local headers = request:headers()
+                    remove(headers, name)
+                    local sent = headers:get(name) or ""
+                    if headers:getNumValues(name) > 1 or not commas and sent:find(",", 1, true) then
+                      return name .. " has several values"
+                    end
+                    local value = sent:find("%S") and sent:match("%S.*"):match(".*%S") or ""
+                    if value ~= sent then
+                      headers:replace(name, value)
+                    end
+                  end
+
+                  function envoy_on_request(request)
+                    local problem = header(request, "x-tenant", false)
+                    if problem then
+                      request:respond({[":status"] = "400"}, problem .. "\n")
+                    end
+                  end
+
+                  -- Weir sends no retry-after for a plain limit. No wait helps with a limit of 0.
+                  function envoy_on_response(response)
+                    local headers = response:headers()
+                    if headers:get("x-envoy-ratelimited") and not headers:get("retry-after") then
+                      local reset, limit = headers:get("x-ratelimit-reset"), headers:get("x-ratelimit-limit")
+                      if reset and reset:find("^[1-9]%d*$") and limit and limit:find("^[1-9]") then
+                        headers:add("retry-after", reset)
+                      end
+                    end
+                  end
+          # Before Envoy 1.40, hits_addend takes only a number, and %RESP()% gives text.
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              response_rules:
+              - header: x-tokens-used
+                on_header_present: {metadata_namespace: bill, key: tokens, type: NUMBER}
           - name: envoy.filters.http.ratelimit
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
@@ -28,12 +88,24 @@ static_resources:
               enable_x_ratelimit_headers: DRAFT_VERSION_03
               rate_limits:
               - actions:
-                - request_headers: {descriptor_key: tenant, header_name: x-tenant}
+                - extension:
+                    name: tenant
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
+                      descriptor_key: tenant
+                      text: '"x-tenant" in request.headers && request.headers["x-tenant"] != "" ? request.headers["x-tenant"] : "anonymous"'
+                      skip_if_error: true
                 hits_addend: {number: 0}
               - apply_on_stream_done: true
                 actions:
-                - request_headers: {descriptor_key: tenant, header_name: x-tenant}
-                hits_addend: {format: "%RESP(x-tokens-used)%"}
+                - extension:
+                    name: tenant
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
+                      descriptor_key: tenant
+                      text: '"x-tenant" in request.headers && request.headers["x-tenant"] != "" ? request.headers["x-tenant"] : "anonymous"'
+                      skip_if_error: true
+                hits_addend: {format: "%DYNAMIC_METADATA(bill:tokens)%"}
           - name: envoy.filters.http.router
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -64,6 +136,8 @@ static_resources:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config: {http2_protocol_options: {}}
+    # Envoy admits the requests that a circuit breaker keeps from Weir.
+    circuit_breakers: {thresholds: [{max_requests: 1000000000, max_pending_requests: 1000000000}]}
     load_assignment:
       cluster_name: weir
       endpoints:

@@ -1,15 +1,17 @@
-//! The HTTP filters that a domain's rules call for.
+//! The HTTP filters and the `rate_limits` that a domain's rules call for.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::actions::{ADDRESS_HEADER, Source, expression};
-use super::{TYPES, item, quote, seconds};
+use super::descriptors::{Keys, has_effect};
+use super::source::{Source, expression};
+use super::{TYPES, indent, item, quote, script::script, seconds};
 use crate::algorithm::{Algorithm, Wait};
+use crate::call::MAX_DESCRIPTORS;
 use crate::control::Signal;
-use crate::policy::{Limit, Policy, Rule, RulePath, Selector};
+use crate::policy::{Limit, Policy};
 
 /// Envoy's own default.
 const ROUTE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -20,9 +22,14 @@ pub(crate) struct Filters {
     domain: String,
     /// The items of `rate_limits`.
     descriptors: Vec<String>,
+    script: String,
     timeout: Duration,
     pub(super) route_timeout: Duration,
-    pub(super) leases: bool,
+    /// How long a request may last, upload included, if it can hold a lease.
+    pub(super) longest_request: Option<Duration>,
+    /// Envoy is to call again when the stream ends.
+    pub(super) calls_at_the_end: bool,
+    pub(super) reads_path: bool,
     /// Envoy is to make requests wait.
     delays: bool,
     /// A controller steers by what the application says of its load.
@@ -30,31 +37,13 @@ pub(crate) struct Filters {
 }
 
 impl Filters {
-    pub fn of(
-        policy: &Policy,
-        name: &str,
-        map: &[(String, Source)],
-        timeout: Duration,
-    ) -> Result<Self> {
+    pub fn of(policy: &Policy, name: &str, keys: &Keys, timeout: Duration) -> Result<Self> {
         let domain = policy.domain(name.as_bytes()).context("the policy lacks the domain")?;
         let mut rules = Vec::new();
         domain.rules.visit(&mut |rule| rules.push(rule));
-        for (key, source) in map {
-            ensure!(
-                rules.iter().any(|rule| *rule.path.key == *key),
-                "the domain `{name}` has no key `{key}`"
-            );
-            let Source::Constant(text) = source else { continue };
-            let may_match = |rule: &&Rule| {
-                *rule.path.key == *key
-                    && !matches!(&rule.selector, Selector::Exact(value) if **value != *text)
-            };
-            ensure!(rules.iter().any(may_match), "no rule matches `{key}={text}`");
-        }
-        rules.retain(|rule| !rule.limits.is_empty() || !rule.replaces.is_empty());
-        ensure!(!rules.is_empty(), "the domain `{name}` has no limits");
+        keys.check(name, &rules)?;
+        ensure!(rules.iter().any(|rule| has_effect(rule)), "the domain `{name}` has no limits");
         let limits = || rules.iter().flat_map(|rule| &rule.limits);
-        let shortest_lease = limits().filter_map(lease).min();
         let controllers = domain.controllers.values().collect::<BTreeSet<_>>();
         let steered = || {
             controllers
@@ -63,71 +52,73 @@ impl Filters {
                 .filter(|it| it.signal.is_some())
         };
 
-        let mut descriptors = descriptors(&rules, map)?;
-        descriptors.extend(shortest_lease.map(|_| at_the_end(&[RELEASE.into()])));
+        let at_the_start = keys.descriptors(&domain.rules, &rules)?;
+        ensure!(
+            at_the_start.len() <= MAX_DESCRIPTORS,
+            "the domain `{name}` needs {} descriptors, and a call holds {MAX_DESCRIPTORS}",
+            at_the_start.len()
+        );
+        let mut descriptors: Vec<_> = (at_the_start.iter())
+            .map(|it| actions(&Vec::from_iter(it.iter().map(|(key, source)| source.action(key)))))
+            .collect();
+        let within_lease = limits().filter_map(lease).min().map(|it| it.mul_f64(0.9));
+        let within_lease = within_lease.map(|it| it.max(Duration::from_millis(1)));
+        descriptors.extend(within_lease.map(|_| at_the_end(&[RELEASE.into()])));
         descriptors.extend(steered().map(|controller| report(&controller.name)));
+        let delays = limits().any(|limit| limit.algorithm.wait() == Some(Wait::Caller));
+        let hold = limits().map(hold).max().unwrap_or_default().min(LONGEST_HOLD);
         Ok(Self {
             domain: name.into(),
+            calls_at_the_end: descriptors.len() > at_the_start.len(),
             descriptors,
-            timeout: timeout + limits().map(hold).max().unwrap_or_default().min(LONGEST_HOLD),
-            route_timeout: shortest_lease.map_or(ROUTE_TIMEOUT, |it| {
-                it.mul_f64(0.9).clamp(Duration::from_millis(1), ROUTE_TIMEOUT)
-            }),
-            leases: shortest_lease.is_some(),
-            delays: limits().any(|limit| limit.algorithm.wait() == Some(Wait::Caller)),
+            script: script(&at_the_start, &keys.routes, &rules, delays)?,
+            timeout: timeout + hold,
+            route_timeout: within_lease.map_or(ROUTE_TIMEOUT, |it| it.min(ROUTE_TIMEOUT)),
+            longest_request: within_lease.map(|it| it + hold),
+            reads_path: (at_the_start.iter().flatten())
+                .any(|(_, source)| matches!(source, Source::Path | Source::Routed(_))),
+            delays,
             reads_load: steered().any(|it| matches!(it.signal, Some((Signal::Utilization, _)))),
         })
+    }
+
+    /// For the virtual host. The filter has this field only from Envoy 1.36.
+    pub(super) fn rate_limits(&self) -> String {
+        let items: String = self.descriptors.iter().map(|it| item(it, 0)).collect();
+        format!("rate_limits:\n{items}")
     }
 
     /// Those that go before the router. `service` is the value of `envoy_grpc`.
     pub(super) fn list(&self, service: &str) -> Vec<String> {
         let filter = |name: &str, kind: &str, config: &str| {
-            let config = super::indent(config, 2);
+            let config = indent(config, 2);
             format!(
-                "name: envoy.filters.http.{name}\ntyped_config:\n  \"@type\": {TYPES}.filters.http.{name}.v3.{kind}\n{config}"
+                "name: {name}\ntyped_config:\n  \"@type\": {TYPES}.filters.http.{kind}\n{config}"
             )
         };
+        let script =
+            format!("default_source_code:\n  inline_string: |\n{}", indent(&self.script, 4));
         let limit = format!(
             "domain: {}
 timeout: {}
 rate_limit_service:
   transport_api_version: V3
   grpc_service: {{envoy_grpc: {service}}}
-enable_x_ratelimit_headers: DRAFT_VERSION_03
-rate_limits:
-{}",
+enable_x_ratelimit_headers: DRAFT_VERSION_03",
             quote(&self.domain),
             seconds(self.timeout),
-            self.descriptors.iter().map(|descriptor| item(descriptor, 0)).collect::<String>()
         );
-        let address = format!(
-            "- append:\n    header: {{key: {ADDRESS_HEADER}, value: \"%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%\"}}\n    append_action: OVERWRITE_IF_EXISTS_OR_ADD"
-        );
-        let mutations = [
-            self.delays.then_some(NO_CHOSEN_DELAY),
-            limit.contains(ADDRESS_HEADER).then_some(&address),
-        ];
-        let mutations: String =
-            mutations.into_iter().flatten().map(|it| super::indent(it, 2)).collect();
+        // Names of their own keep a route's settings for other filters of these kinds from them.
         let filters = [
-            (!mutations.is_empty()).then(|| {
-                filter(
-                    "header_mutation",
-                    "HeaderMutation",
-                    &format!("mutations:\n  request_mutations:\n{mutations}"),
-                )
-            }),
-            self.reads_load.then(|| filter("header_to_metadata", "Config", KEEP_LOAD)),
-            Some(filter("ratelimit", "RateLimit", &limit)),
-            self.delays.then(|| filter("fault", "HTTPFault", DELAY)),
+            Some(filter("weir.values", "lua.v3.Lua", &script)),
+            self.reads_load.then(|| filter("weir.load", "header_to_metadata.v3.Config", KEEP_LOAD)),
+            Some(filter("envoy.filters.http.ratelimit", "ratelimit.v3.RateLimit", &limit)),
+            self.delays.then(|| filter("weir.delay", "fault.v3.HTTPFault", DELAY)),
         ];
         filters.into_iter().flatten().collect()
     }
 }
 
-const NO_CHOSEN_DELAY: &str = "# With either header, a client could skip its delay.
-- remove: x-envoy-fault-delay-request
-- remove: x-envoy-fault-delay-request-percentage";
 const DELAY: &str = "delay: {header_delay: {}, percentage: {numerator: 100}}";
 const KEEP_LOAD: &str = "response_rules:
 - header: endpoint-load-metrics
@@ -140,41 +131,6 @@ const LOAD: &str = "metadata:
   descriptor_key: orca
   metadata_key: {key: load, path: [{key: orca}]}
   skip_if_absent: true";
-
-/// One for each different way down to a limit.
-fn descriptors(rules: &[&Rule], map: &[(String, Source)]) -> Result<Vec<String>> {
-    let (mut seen, mut unmapped, mut all) = (HashSet::new(), BTreeSet::new(), Vec::new());
-    for rule in rules {
-        let mut entries = Vec::new();
-        for level in rule.path.levels() {
-            match source(level, map) {
-                Some(source) => entries.push((&*level.key, source)),
-                None => _ = unmapped.insert(format!("--map {}=SOURCE", level.key)),
-            }
-        }
-        if seen.insert(entries.clone()) {
-            all.push(actions(
-                &entries.iter().map(|(key, source)| source.action(key)).collect::<Vec<_>>(),
-            ));
-        }
-    }
-    let flags: Vec<_> = unmapped.into_iter().collect();
-    ensure!(
-        flags.is_empty(),
-        "say where each key's value comes from with {}, where SOURCE is header:NAME, address, path, method, host or const:TEXT",
-        flags.join(" ")
-    );
-    Ok(all)
-}
-
-/// A key that is named after a source needs no mapping.
-fn source(level: &RulePath, map: &[(String, Source)]) -> Option<Source> {
-    let mapped = map.iter().rfind(|(key, _)| **key == *level.key).map(|(_, source)| source.clone());
-    let constant = &*level.key == "generic_key" && !level.value.is_empty();
-    mapped
-        .or_else(|| constant.then(|| Source::Constant(level.value.to_string())))
-        .or_else(|| level.key.parse().ok())
-}
 
 fn report(controller: &str) -> String {
     at_the_end(&[

@@ -1,122 +1,60 @@
 //! Writes the Envoy configuration that a policy needs.
 
-mod actions;
+mod addresses;
+mod bootstrap;
+mod descriptors;
 mod filters;
+mod istio;
+mod routes;
+mod script;
+mod source;
 
-pub(crate) use actions::Source;
+pub(crate) use bootstrap::bootstrap;
+pub(crate) use descriptors::Keys;
 pub(crate) use filters::Filters;
-
-use std::net::SocketAddr;
-
-use anyhow::Context;
+pub(crate) use istio::{Gateway, istio};
+pub(crate) use routes::Route;
+pub(crate) use source::Source;
 
 use crate::net::Address;
 
 const TYPES: &str = "type.googleapis.com/envoy.extensions";
 
-pub(crate) fn bootstrap(
-    filters: &Filters,
-    listen: SocketAddr,
-    weir: &Address,
-    app: &Address,
-) -> String {
-    let list: String = filters.list("{cluster_name: weir}").iter().map(|it| item(it, 10)).collect();
-    let (listen, timeout) =
-        (socket(&Address::Tcp(listen.to_string())), seconds(filters.route_timeout));
-    let (weir, app) = (cluster("weir", weir), cluster("app", app));
-    format!(
-        r#"static_resources:
-  listeners:
-  - address: {{{listen}}}
-    filter_chains:
-    - filters:
-      - name: envoy.filters.network.http_connection_manager
-        typed_config:
-          "@type": {TYPES}.filters.network.http_connection_manager.v3.HttpConnectionManager
-          stat_prefix: ingress
-          # Without these, a client could choose its address, or respell a path that is limited.
-          use_remote_address: true
-          normalize_path: true
-          merge_slashes: true
-          route_config:
-            virtual_hosts:
-            - name: all
-              domains: ["*"]
-              routes:
-              - match: {{prefix: /}}
-                route: {{cluster: app, timeout: {timeout}}}
-          http_filters:
-{list}          - name: envoy.filters.http.router
-            typed_config:
-              "@type": {TYPES}.filters.http.router.v3.Router
-  clusters:
-{app}{weir}    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        "@type": {TYPES}.upstreams.http.v3.HttpProtocolOptions
-        explicit_http_config: {{http2_protocol_options: {{}}}}
-    # Envoy admits the requests that a circuit breaker keeps from Weir.
-    circuit_breakers: {{thresholds: [{{max_requests: 100000, max_pending_requests: 100000}}]}}
-"#
-    )
+/// The connection manager's settings.
+fn manager(normalize_paths: bool, trusted_hops: u32) -> String {
+    let hops = format!("xff_num_trusted_hops: {trusted_hops}\n");
+    let settings = [
+        (true, "use_remote_address: true # or a client could choose its address\n"),
+        (trusted_hops > 0, &hops),
+        (normalize_paths, "normalize_path: true\nmerge_slashes: true\n"),
+    ];
+    settings.into_iter().filter_map(|(wanted, lines)| wanted.then_some(lines)).collect()
 }
 
-pub(crate) fn istio(filters: &Filters, weir: &Address) -> anyhow::Result<String> {
-    let port = port(weir).context("for Istio, --weir must be a Service's full name and port")?;
-    let (cluster, host) = (quote(&format!("outbound|{port}||{}", weir.host())), quote(weir.host()));
-    let patch = |filter: &String| {
-        format!(
-            "  - applyTo: HTTP_FILTER
-    match:
-      context: GATEWAY
-      listener:
-        filterChain:
-          filter:
-            name: envoy.filters.network.http_connection_manager
-            subFilter: {{name: envoy.filters.http.router}}
-    patch:
-      operation: INSERT_BEFORE
-      value:
-{}",
-            indent(filter, 8)
-        )
-    };
-    let patches: String = filters
-        .list(&format!("{{cluster_name: {cluster}, authority: {host}}}"))
-        .iter()
-        .map(patch)
-        .collect();
-    let advice = if filters.leases {
-        format!(
-            "# Give the routes a timeout of at most {}, so that no request outlives its lease.\n",
-            seconds(filters.route_timeout)
-        )
-    } else {
-        String::new()
-    };
-    Ok(format!(
-        "{advice}apiVersion: networking.istio.io/v1alpha3
-kind: EnvoyFilter
-metadata: {{name: weir, namespace: istio-system}}
-spec:
-  workloadSelector:
-    labels: {{istio: ingressgateway}}
-  configPatches:
-{patches}"
-    ))
+fn weir_cluster(address: &Address) -> String {
+    format!(
+        r#"{}
+typed_extension_protocol_options:
+  envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+    "@type": {TYPES}.upstreams.http.v3.HttpProtocolOptions
+    explicit_http_config: {{http2_protocol_options: {{}}}}
+# Envoy admits the requests that a circuit breaker keeps from Weir.
+circuit_breakers: {{thresholds: [{{max_requests: 1000000000, max_pending_requests: 1000000000}}]}}"#,
+        cluster("weir", address)
+    )
 }
 
 fn cluster(name: &str, address: &Address) -> String {
     let is_name = port(address).is_some() && address.host().parse::<std::net::IpAddr>().is_err();
     let discovery =
-        if is_name { "    type: STRICT_DNS\n    dns_lookup_family: V4_PREFERRED\n" } else { "" };
+        if is_name { "type: STRICT_DNS\ndns_lookup_family: V4_PREFERRED\n" } else { "" };
     format!(
-        "  - name: {name}
-{discovery}    load_assignment:
-      cluster_name: {name}
-      endpoints:
-      - lb_endpoints:
-        - endpoint: {{address: {{{}}}}}
-",
+        "name: {name}
+{discovery}load_assignment:
+  cluster_name: {name}
+  endpoints:
+  - lb_endpoints:
+    - endpoint: {{address: {{{}}}}}",
         socket(address)
     )
 }
@@ -147,7 +85,7 @@ fn seconds(duration: std::time::Duration) -> String {
 }
 
 fn indent(text: &str, by: usize) -> String {
-    text.lines().map(|line| format!("{:by$}{line}\n", "")).collect()
+    text.lines().map(|line| format!("{:by$}{line}", "").trim_end().to_owned() + "\n").collect()
 }
 
 /// `text` as an item of a list.

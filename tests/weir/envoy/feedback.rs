@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use futures_util::future::join_all;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
-use crate::support::{app::App, envoy::Envoy, eventually, http, in_repo, weir::Weir};
+use crate::support::envoy::{Envoy, on_each_envoy};
+use crate::support::{app::App, eventually, http, in_repo, weir::Weir};
 
 async fn start(example: &str, change: (&str, &str)) -> (Envoy, Weir, Arc<App>) {
     let policy =
@@ -32,48 +33,59 @@ async fn send_and_stay(envoy: &Envoy) -> TcpStream {
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn the_backend_never_has_more_than_the_limit_and_no_lease_is_left() {
-    // No lease expires during the test, so each must be released.
-    let (envoy, weir, app) = start("concurrency", ("lease: 30s", "lease: 1h")).await;
-    let paths = ["/100", "/reset", "/150", "/503"].into_iter().cycle().take(120);
-    let statuses: Vec<_> =
-        join_all(paths.map(|path| envoy.get(path, &[]))).await.iter().map(|it| it.status).collect();
-    assert!([200, 429, 503].iter().all(|status| statuses.contains(status)), "{statuses:?}");
-    assert_eq!(app.most_open.load(SeqCst), 4);
-    eventually("all leases are back", async || free_leases(&weir).await == 4).await;
+    on_each_envoy(async |_| {
+        // No lease expires during the test, so each must be released.
+        let (envoy, weir, app) = start("concurrency", ("lease: 30s", "lease: 1h")).await;
+        let paths = ["/100", "/reset", "/150", "/503"].into_iter().cycle().take(120);
+        let statuses: Vec<_> = join_all(paths.map(|path| envoy.get(path, &[])))
+            .await
+            .iter()
+            .map(|it| it.status)
+            .collect();
+        assert!([200, 429, 503].iter().all(|status| statuses.contains(status)), "{statuses:?}");
+        assert_eq!(app.most_open.load(SeqCst), 4);
+        eventually("all leases are back", async || free_leases(&weir).await == 4).await;
 
-    let holders = join_all([(); 4].map(|()| send_and_stay(&envoy))).await;
-    eventually("four are at the backend", async || app.open.load(SeqCst) == 4).await;
-    let waiters = join_all([(); 10].map(|()| send_and_stay(&envoy))).await;
-    drop(waiters);
-    assert_eq!(envoy.get("/0", &[]).await.status, 429);
-    assert_eq!(free_leases(&weir).await, 0, "a refusal frees nothing");
-    drop(holders);
-    eventually("the leases of callers who left are back", async || free_leases(&weir).await == 4)
+        let holders = join_all([(); 4].map(|()| send_and_stay(&envoy))).await;
+        eventually("four are at the backend", async || app.open.load(SeqCst) == 4).await;
+        let waiters = join_all([(); 10].map(|()| send_and_stay(&envoy))).await;
+        drop(waiters);
+        assert_eq!(envoy.get("/0", &[]).await.status, 429);
+        assert_eq!(free_leases(&weir).await, 0, "a refusal frees nothing");
+        drop(holders);
+        eventually("the leases of callers who left are back", async || {
+            free_leases(&weir).await == 4
+        })
         .await;
+    })
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn latency_failures_and_orca_each_lower_the_rate() {
-    let latency = "signal: latency, target: 200ms";
-    join_all(
-        [
-            (latency, "/600"),
-            (latency, "/reset"),
-            ("signal: error_rate", "/503"),
-            ("signal: utilization", "/0"),
-        ]
-        .map(async |(signal, path)| {
-            let (envoy, _weir, _app) = start("overload", (latency, signal)).await;
-            eventually(&format!("{signal} on {path} causes a refusal"), async || {
-                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-                join_all([(); 20].map(|()| envoy.get(path, &[])))
-                    .await
-                    .iter()
-                    .any(|it| it.status == 429)
-            })
-            .await;
-        }),
-    )
+    on_each_envoy(async |_| {
+        let latency = "signal: latency, target: 200ms";
+        join_all(
+            [
+                (latency, "/600"),
+                (latency, "/reset"),
+                ("signal: error_rate", "/503"),
+                ("signal: utilization", "/0"),
+            ]
+            .map(async |(signal, path)| {
+                let (envoy, _weir, _app) = start("overload", (latency, signal)).await;
+                eventually(&format!("{signal} on {path} causes a refusal"), async || {
+                    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+                    join_all([(); 20].map(|()| envoy.get(path, &[])))
+                        .await
+                        .iter()
+                        .any(|it| it.status == 429)
+                })
+                .await;
+            }),
+        )
+        .await;
+    })
     .await;
 }

@@ -41,16 +41,19 @@ async fn answers_200_then_429_with_the_right_headers() {
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn limits_a_header_that_is_not_utf8_and_echoes_it_safely() {
-    let sockets = directory([]);
-    let socket = format!("unix:{}/weir.sock", sockets.path().display());
-    let variables = [("WEIR_GRPC", socket.as_str()), ("RESPONSE_DYNAMIC_METADATA", "true")];
-    let weir = Weir::start(&in_repo("examples/quickstart/policy.yaml"), &variables).unwrap();
-    let envoy = Envoy::start(&Envoy::config("quickstart"), &weir.grpc, free_port()).await;
-    for user in [&b"caf\xe9"[..], b"caf\xe8", &[0xff; 50_000]] {
-        for status in [200, 200, 200, 429] {
-            assert_eq!(envoy.get("/", &[("x-user", user)]).await.status, status);
+    on_each_envoy(async |_| {
+        let sockets = directory([]);
+        let socket = format!("unix:{}/weir.sock", sockets.path().display());
+        let variables = [("WEIR_GRPC", socket.as_str()), ("RESPONSE_DYNAMIC_METADATA", "true")];
+        let weir = Weir::start(&in_repo("examples/quickstart/policy.yaml"), &variables).unwrap();
+        let envoy = Envoy::start(&Envoy::config("quickstart"), &weir.grpc, free_port()).await;
+        for user in [&b"caf\xe9"[..], b"caf\xe8", &[0xff; 50_000]] {
+            for status in [200, 200, 200, 429] {
+                assert_eq!(envoy.get("/", &[("x-user", user)]).await.status, status);
+            }
         }
-    }
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -68,43 +71,51 @@ async fn states_a_window_of_several_units() {
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn spaces_requests_in_both_wait_modes() {
-    let (envoy, _weir) = Envoy::example("shaping").await;
-    assert_eq!(envoy.get("/warm", &[]).await.status, 200);
-    for path in ["/held", "/delayed"] {
-        let started = Instant::now();
-        let cheat = [("x-envoy-fault-delay-request", &b"1"[..])];
-        let timed = async |_| (envoy.get(path, &cheat).await.status, started.elapsed());
-        let mut ends = join_all((0..10).map(timed)).await;
-        ends.sort();
-        let (passed, refused) = ends.split_at(ends.partition_point(|(status, _)| *status == 200));
-        assert!(passed.len() >= 5 && !refused.is_empty(), "{path}: {ends:?}");
-        for (turn, (_, end)) in (0..).zip(passed) {
-            // Envoy's timers count whole milliseconds.
-            assert!(
-                *end + Duration::from_millis(2) >= turn * Duration::from_millis(200),
-                "{path}: {ends:?}"
-            );
+    on_each_envoy(async |_| {
+        let (envoy, _weir) = Envoy::example("shaping").await;
+        assert_eq!(envoy.get("/warm", &[]).await.status, 200);
+        for path in ["/held", "/delayed"] {
+            let started = Instant::now();
+            let cheat = [("x-envoy-fault-delay-request", &b"1"[..])];
+            let timed = async |_| (envoy.get(path, &cheat).await.status, started.elapsed());
+            let mut ends = join_all((0..10).map(timed)).await;
+            ends.sort();
+            let (passed, refused) =
+                ends.split_at(ends.partition_point(|(status, _)| *status == 200));
+            assert!(passed.len() >= 5 && !refused.is_empty(), "{path}: {ends:?}");
+            for (turn, (_, end)) in (0..).zip(passed) {
+                // Envoy's timers count whole milliseconds.
+                assert!(
+                    *end + Duration::from_millis(2) >= turn * Duration::from_millis(200),
+                    "{path}: {ends:?}"
+                );
+            }
+            assert!(refused.iter().all(|(status, _)| *status == 429));
         }
-        assert!(refused.iter().all(|(status, _)| *status == 429));
-    }
+    })
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn refuses_a_turn_that_would_come_after_the_timeout() {
-    let limit = "{algorithm: leaky_bucket, limit: 1, window: 1m, queue: 100}";
-    let weir = Weir::serve(&format!(
-        "{{domain: demo, descriptors: [{{key: path, rate_limit: {limit}}}]}}"
-    ));
-    let envoy = Envoy::start(&Envoy::config("shaping"), &weir.grpc, free_port()).await;
-    for status in [200, 429, 429] {
-        assert_eq!(envoy.get("/", &[]).await.status, status);
-    }
+    on_each_envoy(async |_| {
+        let limit = "{algorithm: leaky_bucket, limit: 1, window: 1m, queue: 100}";
+        let weir = Weir::serve(&format!(
+            "{{domain: demo, descriptors: [{{key: path, rate_limit: {limit}}}]}}"
+        ));
+        let envoy = Envoy::start(&Envoy::config("shaping"), &weir.grpc, free_port()).await;
+        for status in [200, 429, 429] {
+            assert_eq!(envoy.get("/", &[]).await.status, status);
+        }
+    })
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn bills_tokens_at_the_end_of_the_stream() {
+    on_each_envoy(async |_| {
     let (envoy, weir) = Envoy::example("token-budget").await;
     let look = r#"{"domain":"demo","descriptors":[{"entries":[{"key":"tenant","value":"acme"}],"hitsAddend":0}]}"#;
     let left = async || {
@@ -121,4 +132,6 @@ async fn bills_tokens_at_the_end_of_the_stream() {
     }
     assert_eq!(envoy.get("/", &[("x-tenant", b"acme")]).await.status, 429);
     assert_eq!(envoy.get("/", &[("x-tenant", b"other")]).await.status, 200);
+eventually("requests without a tenant run out", async || envoy.get("/", &[]).await.status == 429).await;
+}).await;
 }

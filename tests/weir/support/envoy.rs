@@ -1,10 +1,11 @@
 use std::process::Command;
 
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
 use super::http::{self, Response};
-use super::weir::Weir;
+use super::weir::{Weir, command, run};
 use super::{Process, directory, eventually, free_port, in_repo};
 
 tokio::task_local! {
@@ -81,4 +82,84 @@ impl Envoy {
 
 async fn listens(address: &str) {
     eventually("Envoy listens", async || TcpStream::connect(address).await.is_ok()).await;
+}
+
+/// What `weir envoy-config` prints for a policy.
+pub fn generated(policy: &str, flags: &str) -> String {
+    let files = directory([("p.yaml", policy)]);
+    let done = run(command().arg("envoy-config").arg(files.path()).args(flags.split_whitespace()));
+    assert_eq!(done.stderr, "");
+    done.stdout
+}
+
+/// A bootstrap like Istio's, with the patches of an `EnvoyFilter` applied. As Istio before 1.28 does,
+/// it drops the rate-limit filter's own `rate_limits`.
+pub fn with_istio_patches(envoy_filter: &str, port: u16, weir: &str, app: &str) -> String {
+    const TYPES: &str = "type.googleapis.com/envoy.extensions";
+    let filter = |name: &str, kind: &str| {
+        json!({
+            "name": format!("envoy.filters.http.{name}"),
+            "typed_config": {"@type": format!("{TYPES}.filters.http.{name}.v3.{kind}")},
+        })
+    };
+    let socket = |address: &str| {
+        let (host, port) = address.rsplit_once(':').unwrap();
+        json!({"socket_address": {"address": host, "port_value": port}})
+    };
+    let endpoints = |address| {
+        let endpoint = json!({"endpoint": {"address": socket(address)}});
+        json!({"cluster_name": "any", "endpoints": [{"lb_endpoints": [endpoint]}]})
+    };
+    let merge = |into: &mut Value, from: Value| {
+        into.as_object_mut().unwrap().extend(from.as_object().unwrap().clone());
+    };
+    let mut manager = json!({
+        "@type": format!("{TYPES}.filters.network.http_connection_manager.v3.HttpConnectionManager"),
+        "stat_prefix": "ingress",
+        "normalize_path": true,
+        "upgrade_configs": [{"upgrade_type": "websocket"}],
+        "http_protocol_options": {"accept_http_10": true},
+        "http2_protocol_options": {"allow_connect": true},
+    });
+    let route = json!({"match": {"prefix": "/"}, "route": {"cluster": "app"}});
+    let mut host = json!({"name": "all", "domains": ["*"], "routes": [route]});
+    let mut filters = vec![filter("fault", "HTTPFault")];
+    let mut clusters = vec![json!({"name": "app", "load_assignment": endpoints(app)})];
+
+    let envoy_filter: Value = serde_saphyr::from_str(envoy_filter).unwrap();
+    for patch in envoy_filter["spec"]["configPatches"].as_array().unwrap() {
+        let mut value = patch["patch"]["value"].clone();
+        match (patch["applyTo"].as_str().unwrap(), patch["patch"]["operation"].as_str().unwrap()) {
+            ("NETWORK_FILTER", "MERGE") => merge(&mut manager, value["typed_config"].take()),
+            ("VIRTUAL_HOST", "MERGE") => merge(&mut host, value),
+            ("CLUSTER", "ADD") => {
+                value["load_assignment"] = endpoints(weir);
+                clusters.push(value);
+            }
+            ("HTTP_FILTER", "INSERT_BEFORE") => {
+                let config = value["typed_config"].as_object_mut().unwrap();
+                config.remove("rate_limits");
+                if let Some(service) = config.get("rate_limit_service") {
+                    let name = service["grpc_service"]["envoy_grpc"]["cluster_name"].clone();
+                    if name.as_str().unwrap().starts_with("outbound|") {
+                        let endpoints = endpoints(weir);
+                        clusters.push(json!({"name": name, "http2_protocol_options": {}, "load_assignment": endpoints}));
+                    }
+                    config.insert("timeout".into(), "10s".into());
+                }
+                filters.push(value);
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+    filters.push(filter("router", "Router"));
+    merge(
+        &mut manager,
+        json!({"http_filters": filters, "route_config": {"virtual_hosts": [host]}}),
+    );
+    let listener = json!({
+        "address": socket(&format!("127.0.0.1:{port}")),
+        "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}],
+    });
+    json!({"static_resources": {"listeners": [listener], "clusters": clusters}}).to_string()
 }

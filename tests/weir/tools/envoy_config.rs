@@ -1,11 +1,8 @@
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 use super::weir;
-use crate::support::{
-    assert_contains, directory, envoy::Envoy, eventually, free_port, http, policy, weir::Weir,
-};
+use crate::support::envoy::{Envoy, on_each_envoy, with_istio_patches};
+use crate::support::{assert_contains, directory, eventually, free_port, http, policy, weir::Weir};
 
 const RULES: &str = "- {key: path, value: /login, descriptors: [{key: user, rate_limit: {algorithm: sliding_log, limit: 1, window: 1h}}]}
 - {key: path, value: /search, descriptors: [{key: ip, value: 127.0.0.1, rate_limit: {algorithm: sliding_log, limit: 1, window: 1h}}]}
@@ -28,15 +25,25 @@ fn generate(flags: &str) -> String {
 
 #[tokio::test]
 #[ignore = "needs envoy"]
-async fn the_bootstrap_limits_releases_delays_and_reports_in_real_envoy() {
+async fn the_bootstrap_and_the_envoy_filter_limit_release_delay_and_report() {
+    on_each_envoy(async |_| {
+        limits_releases_delays_and_reports(false).await;
+        limits_releases_delays_and_reports(true).await;
+    })
+    .await;
+}
+
+async fn limits_releases_delays_and_reports(istio: bool) {
     // Another Weir is an application that answers every path.
     let (server, app, port) =
         (Weir::serve(&policy(RULES)), Weir::serve(&policy(RULES)), free_port());
-    let config = generate(&format!(
-        "--weir {} --listen 127.0.0.1:{port} --upstream {}",
-        server.grpc,
-        app.http.replace("127.0.0.1", "localhost")
-    ));
+    let config = if istio {
+        let filter = generate("--istio --weir weir.edge:8081");
+        with_istio_patches(&filter, port, &server.grpc, &app.http)
+    } else {
+        let app = app.http.replace("127.0.0.1", "localhost");
+        generate(&format!("--weir {} --listen 127.0.0.1:{port} --upstream {app}", server.grpc))
+    };
     let envoy = Envoy::run(&config, port).await;
     let refused =
         async |path, headers: &[(&str, &[u8])]| match envoy.get(path, headers).await.status {
@@ -84,20 +91,6 @@ async fn the_bootstrap_limits_releases_delays_and_reports_in_real_envoy() {
 }
 
 #[test]
-fn istio_gets_the_same_filters() {
-    let parse = |flags| serde_saphyr::from_str::<Value>(&generate(flags)).unwrap();
-    let (bootstrap, istio) =
-        (parse("--weir weir.edge:8081"), parse("--weir weir.edge:8081 --istio"));
-    let manager = &bootstrap["static_resources"]["listeners"][0]["filter_chains"][0]["filters"][0];
-    let mut expected = manager["typed_config"]["http_filters"].as_array().unwrap().clone();
-    assert_eq!(expected.pop().unwrap()["name"], "envoy.filters.http.router");
-    expected[2]["typed_config"]["rate_limit_service"]["grpc_service"]["envoy_grpc"] =
-        serde_json::json!({"cluster_name": "outbound|8081||weir.edge", "authority": "weir.edge"});
-    let patches = istio["spec"]["configPatches"].as_array().unwrap();
-    assert_eq!(patches.iter().map(|it| it["patch"]["value"].clone()).collect::<Vec<_>>(), expected);
-}
-
-#[test]
 fn a_key_without_a_source_is_named() {
     let files = directory([("p.yaml", policy(RULES).as_str())]);
     assert_contains(
@@ -108,5 +101,90 @@ fn a_key_without_a_source_is_named() {
     assert_contains(
         &weir(&files, "envoy-config p.yaml --map path=const:/typo").stderr,
         &["no rule matches `path=/typo`"],
+    );
+}
+
+/// What the command says when it refuses these rules, each of which gets a limit in place of `LIMIT`.
+fn refusal(rules: &str, flags: &str) -> String {
+    let rules = policy(&rules.replace("LIMIT", "rate_limit: {limit: 1, window: 1h}"));
+    let words = format!("envoy-config p.yaml {flags}");
+    let done = weir(directory([("p.yaml", rules.as_str())]), words.trim());
+    assert_eq!(done.code == 0, done.stderr.is_empty(), "{}", done.stderr);
+    done.stderr
+}
+
+#[test]
+fn constants_that_exclude_each_other_need_routes() {
+    let (login, browse) =
+        ("{key: generic_key, value: login, LIMIT}", "{key: generic_key, value: browse, LIMIT}");
+    let under = |parent: &str, rule: &str| format!("- {{{parent}, descriptors: [{rule}]}}\n");
+    let both = "--route generic_key=browse:/PREFIX --route generic_key=login:/PREFIX";
+    let siblings = format!("- {login}\n- {browse}");
+    assert_contains(&refusal(&siblings, ""), &[both]);
+    assert_contains(
+        &refusal(&(under("key: address", login) + &under("key: host", browse)), ""),
+        &[both],
+    );
+    assert_contains(
+        &refusal(&siblings, "--route generic_key=login:/login"),
+        &["with --route generic_key=browse:/PREFIX,"],
+    );
+    assert_contains(
+        &refusal(&format!("- {login}\n- {{key: generic_key, value: health}}"), ""),
+        &["--route generic_key=login:/PREFIX"],
+    );
+    assert_contains(&refusal(&siblings, "--route generic_key=logn:/a"), &["no rule matches"]);
+    for plain in [
+        format!("- {browse}"),
+        under("key: generic_key, value: api", browse),
+        under("key: path, value: /a", login) + &under("key: path, value: /b", browse),
+    ] {
+        assert_eq!(refusal(&plain, ""), "");
+    }
+}
+
+#[test]
+fn a_rule_or_a_flag_that_would_do_nothing_is_refused() {
+    for (rule, flags, message) in [
+        ("key: generic_key, value: 'api-*'", "", "--map generic_key=SOURCE"),
+        ("key: path, value: login", "", "a path starts with `/`"),
+        ("key: path, value: '/search?q=*'", "", "has no query"),
+        ("key: path, value: /café", "", "percent-encoded"),
+        ("key: method, value: GetUser", "", "in upper case"),
+        ("key: host, value: 'shop.example:8443'", "", "without a port"),
+        ("key: address, value: ann@example.com", "", "an IP address"),
+        ("key: dn, value: 'CN=a,O=b'", "--map dn=header:x-dn", "whole-header:NAME"),
+        ("key: ip", "--map ip=header:x-forwarded-for", "--trusted-hops"),
+        ("key: user", "--map user=header:x-user --map user=address", "two sources"),
+        ("key: path", "--istio --weir weir:8081", "full name"),
+        ("key: path", "--istio --weir weir.edge.svc:8081", "full name"),
+    ] {
+        assert_contains(&refusal(&format!("- {{{rule}, LIMIT}}"), flags), &[message]);
+    }
+}
+
+#[test]
+fn one_value_cannot_be_both_a_whole_address_and_its_network() {
+    let rules = |prefix| {
+        format!(
+            "- {{key: address, prefix: {{v4: 32, v6: 128}}, LIMIT}}
+- {{key: path, descriptors: [{{key: address, {prefix}LIMIT}}]}}"
+        )
+    };
+    assert_contains(&refusal(&rules(""), ""), &["give the rule `path > address` `prefix"]);
+    assert_eq!(refusal(&rules("prefix: {v4: 32, v6: 64}, "), ""), "");
+}
+
+#[test]
+fn an_istio_that_would_never_release_a_lease_is_refused() {
+    let leases = "- {key: path, rate_limit: {algorithm: concurrency, limit: 1}}";
+    let flags = |version| format!("--istio --weir weir.edge:8081 --istio-version {version}");
+    assert_contains(&refusal(leases, &flags("1.24.6")), &["Istio 1.25 or later"]);
+    assert_eq!(refusal(leases, &flags("1.25")), "");
+    assert_eq!(refusal("- {key: path, LIMIT}", &flags("1.24")), "");
+    let filter = generate("--istio --weir weir.edge:8081 --namespace edge --selector app=gate");
+    assert_contains(
+        &filter,
+        &["Istio 1.25 or later", r#"namespace: "edge""#, r#"{"app": "gate"}"#],
     );
 }

@@ -1,0 +1,49 @@
+//! A whole configuration for an Envoy of its own.
+
+use std::net::SocketAddr;
+
+use super::{Filters, TYPES, cluster, indent, item, manager, seconds, socket, weir_cluster};
+use crate::net::Address;
+
+pub(crate) fn bootstrap(
+    filters: &Filters,
+    trusted_hops: u32,
+    listen: SocketAddr,
+    weir: &Address,
+    app: &Address,
+) -> String {
+    let list: String = filters.list("{cluster_name: weir}").iter().map(|it| item(it, 10)).collect();
+    let (listen, timeout) =
+        (socket(&Address::Tcp(listen.to_string())), seconds(filters.route_timeout));
+    // The timeout starts only when the upload has ended.
+    let duration = filters.longest_request.map_or(String::new(), |longest| {
+        format!(", max_stream_duration: {{max_stream_duration: {}}}", seconds(longest))
+    });
+    let (manager, limits) =
+        (indent(&manager(true, trusted_hops), 10), indent(&filters.rate_limits(), 14));
+    let (weir, app) = (item(&weir_cluster(weir), 2), item(&cluster("app", app), 2));
+    format!(
+        r#"static_resources:
+  listeners:
+  - address: {{{listen}}}
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": {TYPES}.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: ingress
+{manager}          route_config:
+            virtual_hosts:
+            - name: all
+              domains: ["*"]
+              routes:
+              - match: {{prefix: /}}
+                route: {{cluster: app, timeout: {timeout}{duration}}}
+{limits}          http_filters:
+{list}          - name: envoy.filters.http.router
+            typed_config:
+              "@type": {TYPES}.filters.http.router.v3.Router
+  clusters:
+{app}{weir}"#
+    )
+}

@@ -1,0 +1,96 @@
+//! Routes, `retry-after`, and what could keep a call from Weir, in the output of `envoy-config`.
+
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::site::{Output, Site, on_each_output};
+use crate::support::{app::App, envoy::on_each_envoy};
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_constant_goes_only_with_its_routes() {
+    let rules = "- {key: generic_key, value: login, ONCE}
+- {key: generic_key, value: browse, rate_limit: {algorithm: sliding_log, limit: 3, window: 1h}}
+- {key: generic_key, value: health}";
+    let flags = "--route generic_key=browse:/ --route generic_key=login:/auth/login
+        --route generic_key=login:/signin/ --route generic_key=health:/health";
+    on_each_output(async |output| {
+        let site = Site::start(output, rules, flags).await;
+        for (status, paths) in [
+            (200, &["/auth/login"][..]),
+            (429, &["/auth/login/", "/Auth%2Flogin;x", "/auth/login.json", "/signin", "/signin/a"]),
+            (200, &["/", "/auth/loginx", "/.hidden", "/health"]),
+            (429, &["/shop", "/healthy"]),
+        ] {
+            for path in paths {
+                assert_eq!(site.status(path, &[]).await, status, "{path}");
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_refusal_says_when_to_come_back_unless_no_wait_would_help() {
+    let rules = "- {key: user, rate_limit: {unit: second, requests_per_unit: 1}}
+- {key: path, value: /year, rate_limit: {unit: year, requests_per_unit: 1}}
+- {key: path, value: /bucket, rate_limit: {algorithm: token_bucket, limit: 1, window: 1h}}
+- {key: path, value: /never, rate_limit: {unit: year, requests_per_unit: 0}}";
+    on_each_output(async |output| {
+        let site = Site::start(output, rules, "--map user=header:x-user").await;
+        let retry_after = async |path: &str, status| {
+            let response = site.envoy.get(path, &[("x-user", path.as_bytes())]).await;
+            assert_eq!(response.status, status);
+            response.header("retry-after").map(|it| it.parse::<u64>().unwrap())
+        };
+        const YEAR: u64 = 365 * 86_400;
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        // The limit of a second is used up as well, and ends sooner.
+        for (path, wait) in [("/year", YEAR - now % YEAR), ("/bucket", 3_600)] {
+            assert_eq!(retry_after(path, 200).await, None);
+            let stated = retry_after(path, 429).await.unwrap();
+            assert!(stated.abs_diff(wait) < 60, "{path}: {stated} for {wait}");
+        }
+        assert_eq!(retry_after("/never", 429).await, None);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_header_that_many_descriptors_repeat_cannot_make_the_call_too_large() {
+    let rule = |it| format!("- {{key: k{it}, descriptors: [{{key: user, ONCE}}]}}\n");
+    let rules = String::from_iter((0..80).map(rule));
+    let flags = String::from_iter((0..80).map(|it| format!(" --map k{it}=const:x")));
+    let site = Site::start(Output::Bootstrap, &rules, &(flags + " --map user=header:x-user")).await;
+    for (length, statuses) in [(10_000, [200, 429]), (58_000, [400, 400])] {
+        for status in statuses {
+            assert_eq!(site.status("/", &[("x-user", &"a".repeat(length))]).await, status);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_slow_upload_does_not_outlive_its_lease() {
+    let rules = "- {key: path, rate_limit: {algorithm: concurrency, limit: 1, lease: 300ms}}";
+    on_each_envoy(async |_| {
+        let app = App::start().await;
+        let to_app = |config: String, backend: &str| {
+            let port = |port: &dyn std::fmt::Display| format!("port_value: {port}}}");
+            config.replace(&port(&backend.rsplit(':').next().unwrap()), &port(&app.port))
+        };
+        let site = Site::start_with(Output::Bootstrap, rules, "", to_app).await;
+        let mut stream = tokio::net::TcpStream::connect(&site.envoy.address).await.unwrap();
+        let head = b"PUT /60000 HTTP/1.1\r\nhost: app\r\ncontent-length: 9\r\n\r\n";
+        stream.write_all(head).await.unwrap();
+        let mut answer = [0; 12];
+        let answered =
+            tokio::time::timeout(Duration::from_secs(30), stream.read_exact(&mut answer));
+        answered.await.unwrap().unwrap();
+        assert_eq!(&answer, b"HTTP/1.1 408");
+    })
+    .await;
+}
