@@ -15,10 +15,6 @@ pub(crate) fn bootstrap(
     let list: String = filters.list("{cluster_name: weir}").iter().map(|it| item(it, 10)).collect();
     let (listen, timeout) =
         (socket(&Address::Tcp(listen.to_string())), seconds(filters.route_timeout));
-    // The timeout starts only when the upload has ended.
-    let duration = filters.longest_request.map_or(String::new(), |longest| {
-        format!(", max_stream_duration: {{max_stream_duration: {}}}", seconds(longest))
-    });
     let (manager, limits) =
         (indent(&manager(true, trusted_hops), 10), indent(&filters.rate_limits(), 14));
     let (weir, app) = (item(&weir_cluster(weir), 2), item(&cluster("app", app), 2));
@@ -38,7 +34,7 @@ pub(crate) fn bootstrap(
               domains: ["*"]
               routes:
               - match: {{prefix: /}}
-                route: {{cluster: app, timeout: {timeout}{duration}}}
+                route: {{cluster: app, timeout: {timeout}}}
 {limits}          http_filters:
 {list}          - name: envoy.filters.http.router
             typed_config:

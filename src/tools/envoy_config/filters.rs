@@ -7,7 +7,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::descriptors::{Keys, has_effect};
 use super::source::{Source, expression};
-use super::{TYPES, indent, item, quote, script::script, seconds};
+use super::{
+    TYPES, indent, item, quote,
+    script::{lease_script, script},
+    seconds,
+};
 use crate::algorithm::{Algorithm, Wait};
 use crate::call::MAX_DESCRIPTORS;
 use crate::control::Signal;
@@ -25,8 +29,8 @@ pub(crate) struct Filters {
     script: String,
     timeout: Duration,
     pub(super) route_timeout: Duration,
-    /// How long a request may last, upload included, if it can hold a lease.
-    pub(super) longest_request: Option<Duration>,
+    /// How long a request that holds a lease may last.
+    within_lease: Option<Duration>,
     /// Envoy is to call again when the stream ends.
     pub(super) calls_at_the_end: bool,
     pub(super) reads_path: bool,
@@ -74,7 +78,7 @@ impl Filters {
             script: script(&at_the_start, &keys.routes, &rules, delays)?,
             timeout: timeout + hold,
             route_timeout: within_lease.map_or(ROUTE_TIMEOUT, |it| it.min(ROUTE_TIMEOUT)),
-            longest_request: within_lease.map(|it| it + hold),
+            within_lease,
             reads_path: (at_the_start.iter().flatten())
                 .any(|(_, source)| matches!(source, Source::Path | Source::Routed(_))),
             delays,
@@ -96,8 +100,10 @@ impl Filters {
                 "name: {name}\ntyped_config:\n  \"@type\": {TYPES}.filters.http.{kind}\n{config}"
             )
         };
-        let script =
-            format!("default_source_code:\n  inline_string: |\n{}", indent(&self.script, 4));
+        let lua = |name, script: &str| {
+            let config = format!("default_source_code:\n  inline_string: |\n{}", indent(script, 4));
+            filter(name, "lua.v3.Lua", &config)
+        };
         let limit = format!(
             "domain: {}
 timeout: {}
@@ -110,10 +116,11 @@ enable_x_ratelimit_headers: DRAFT_VERSION_03",
         );
         // Names of their own keep a route's settings for other filters of these kinds from them.
         let filters = [
-            Some(filter("weir.values", "lua.v3.Lua", &script)),
+            Some(lua("weir.values", &self.script)),
             self.reads_load.then(|| filter("weir.load", "header_to_metadata.v3.Config", KEEP_LOAD)),
             Some(filter("envoy.filters.http.ratelimit", "ratelimit.v3.RateLimit", &limit)),
             self.delays.then(|| filter("weir.delay", "fault.v3.HTTPFault", DELAY)),
+            self.within_lease.map(|longest| lua("weir.lease", &lease_script(longest))),
         ];
         filters.into_iter().flatten().collect()
     }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Filters, TYPES, indent, manager, port, quote, seconds, weir_cluster};
+use super::{Filters, TYPES, indent, manager, port, quote, weir_cluster};
 use crate::net::Address;
 
 /// The first minor version of Istio whose Envoy has all that any output uses. Istio drops a field that
@@ -36,10 +36,6 @@ pub(crate) fn istio(
     };
     let needs = format!("{what} Istio 1.{oldest} or later");
     ensure!(gateway.version.is_none_or(|version| version >= oldest), "{needs}");
-    let advice = filters.longest_request.map_or(String::new(), |_| {
-        let timeout = seconds(filters.route_timeout);
-        format!("# Give the routes a timeout of at most {timeout}, so that no request outlives its lease.\n")
-    });
 
     let (service, mut patches) = service(weir)?;
     let listener = |rest: &str| {
@@ -62,7 +58,7 @@ pub(crate) fn istio(
         [&gateway.namespace, &gateway.label.0, &gateway.label.1].map(|it| quote(it));
     Ok(format!(
         "# {needs}.
-{advice}apiVersion: networking.istio.io/v1alpha3
+apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata: {{name: weir, namespace: {namespace}}}
 spec:

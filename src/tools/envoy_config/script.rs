@@ -1,6 +1,7 @@
-//! The Lua script that gives each value one spelling before Envoy sends it.
+//! The Lua scripts. The main one gives each value one spelling before Envoy sends it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -88,6 +89,11 @@ end\n\n",
         script = format!("local COUNTED = {}\n\n{script}", table(BTreeSet::from_iter(names)));
     }
     Ok(script + RETRY_AFTER)
+}
+
+/// For a filter after the one that takes the lease.
+pub(super) fn lease_script(longest: Duration) -> String {
+    format!("local LONGEST_MS = \"{}\"\n\n{}", longest.as_millis(), include_str!("lua/lease.lua"))
 }
 
 fn reads_routes(descriptors: &[Descriptor]) -> bool {

@@ -1,11 +1,10 @@
 //! Routes, `retry-after`, and what could keep a call from Weir, in the output of `envoy-config`.
 
-use std::time::Duration;
-
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::site::{Output, Site, on_each_output};
-use crate::support::{app::App, envoy::on_each_envoy};
+use crate::support::app::App;
 
 #[tokio::test]
 #[ignore = "needs envoy"]
@@ -74,23 +73,24 @@ async fn a_header_that_many_descriptors_repeat_cannot_make_the_call_too_large() 
 
 #[tokio::test]
 #[ignore = "needs envoy"]
-async fn a_slow_upload_does_not_outlive_its_lease() {
-    let rules = "- {key: path, rate_limit: {algorithm: concurrency, limit: 1, lease: 300ms}}";
-    on_each_envoy(async |_| {
+async fn a_slow_upload_is_ended_only_if_it_would_outlive_a_lease() {
+    let rules =
+        "- {key: method, value: PUT, rate_limit: {algorithm: concurrency, limit: 1, lease: 300ms}}";
+    on_each_output(async |output| {
         let app = App::start().await;
         let to_app = |config: String, backend: &str| {
-            let port = |port: &dyn std::fmt::Display| format!("port_value: {port}}}");
-            config.replace(&port(&backend.rsplit(':').next().unwrap()), &port(&app.port))
+            let port = regex_lite::Regex::new(&format!(r"\b{}\b", &backend["127.0.0.1:".len()..]));
+            port.unwrap().replace(&config, app.port.to_string()).into_owned()
         };
-        let site = Site::start_with(Output::Bootstrap, rules, "", to_app).await;
-        let mut stream = tokio::net::TcpStream::connect(&site.envoy.address).await.unwrap();
-        let head = b"PUT /60000 HTTP/1.1\r\nhost: app\r\ncontent-length: 9\r\n\r\n";
-        stream.write_all(head).await.unwrap();
-        let mut answer = [0; 12];
-        let answered =
-            tokio::time::timeout(Duration::from_secs(30), stream.read_exact(&mut answer));
-        answered.await.unwrap().unwrap();
-        assert_eq!(&answer, b"HTTP/1.1 408");
+        let site = Site::start_with(output, rules, "", to_app).await;
+        for (line, ended) in [("PUT /20000", true), ("POST /500", false)] {
+            let mut stream = TcpStream::connect(&site.envoy.address).await.unwrap();
+            let head = format!("{line} HTTP/1.1\r\nhost: app\r\ncontent-length: 9\r\n\r\n");
+            stream.write_all(head.as_bytes()).await.unwrap();
+            let mut answer = [0; 12];
+            stream.read_exact(&mut answer).await.unwrap();
+            assert_eq!(&answer[9..], if ended { b"408" } else { b"200" }, "{line}");
+        }
     })
     .await;
 }
