@@ -143,12 +143,13 @@ impl Running {
             if server.words.contains("unix:") { http } else { port },
         )?;
         let envoy = server.envoy.then(|| {
-            let config = include_str!("../../examples/quickstart/envoy.yaml")
-                .replace("domain: demo", "domain: bench\n              timeout: 1s\n              failure_mode_deny: true")
-                .replace("- request_headers:", "- generic_key: {descriptor_key: route, descriptor_value: r0}\n                - request_headers:");
+            let config = include_str!("envoy.yaml").to_owned();
             let moves = [(8081, port), (10000, envoy_port), (10001, app)];
-            let config = moves.iter().fold(config, |it, (from, to)| it.replace(&format!(": {from}}}"), &format!(": {to}}}")));
-            let arguments = ["--disable-hot-restart", "--concurrency", "1", "--config-yaml", &config];
+            let config = moves.iter().fold(config, |it, (from, to)| {
+                it.replace(&format!(": {from}}}"), &format!(": {to}}}"))
+            });
+            let arguments =
+                ["--disable-hot-restart", "--concurrency", "1", "--config-yaml", &config];
             Process::listening(pinned(LOAD_CORE, "envoy").args(arguments), envoy_port)
         });
         Ok(Self { process, values, redis, _envoy: envoy.transpose()?, _files: files })

@@ -58,17 +58,6 @@ static_resources:
                       request:respond({[":status"] = "400"}, problem .. "\n")
                     end
                   end
-
-                  -- Weir sends no retry-after for a plain limit. No wait helps with a limit of 0.
-                  function envoy_on_response(response)
-                    local headers = response:headers()
-                    if headers:get("x-envoy-ratelimited") and not headers:get("retry-after") then
-                      local reset, limit = headers:get("x-ratelimit-reset"), headers:get("x-ratelimit-limit")
-                      if reset and reset:find("^[1-9]%d*$") and limit and limit:find("^[1-9]") then
-                        headers:add("retry-after", reset)
-                      end
-                    end
-                  end
           - name: envoy.filters.http.ratelimit
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
@@ -77,6 +66,9 @@ static_resources:
                 transport_api_version: V3
                 grpc_service: {envoy_grpc: {cluster_name: weir}}
               enable_x_ratelimit_headers: DRAFT_VERSION_03
+              response_headers_to_add: # Weir sends this header itself unless the limit is a plain one.
+              - header: {key: retry-after, value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:retry_after)%"}
+                append_action: ADD_IF_ABSENT
               rate_limits:
               - actions:
                 - extension:

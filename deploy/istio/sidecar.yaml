@@ -36,37 +36,14 @@ spec:
     patch:
       operation: INSERT_BEFORE
       value:
-        name: weir.values
-        typed_config:
-          "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
-          default_source_code:
-            inline_string: |
-              -- Weir sends no retry-after for a plain limit. No wait helps with a limit of 0.
-              function envoy_on_response(response)
-                local headers = response:headers()
-                if headers:get("x-envoy-ratelimited") and not headers:get("retry-after") then
-                  local reset, limit = headers:get("x-ratelimit-reset"), headers:get("x-ratelimit-limit")
-                  if reset and reset:find("^[1-9]%d*$") and limit and limit:find("^[1-9]") then
-                    headers:add("retry-after", reset)
-                  end
-                end
-              end
-  - applyTo: HTTP_FILTER
-    match:
-      context: SIDECAR_INBOUND
-      listener:
-        filterChain:
-          filter:
-            name: envoy.filters.network.http_connection_manager
-            subFilter: {name: envoy.filters.http.router}
-    patch:
-      operation: INSERT_BEFORE
-      value:
         name: envoy.filters.http.ratelimit
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
           domain: app
           enable_x_ratelimit_headers: DRAFT_VERSION_03
+          response_headers_to_add: # Weir sends this header itself unless the limit is a plain one.
+          - header: {key: retry-after, value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:retry_after)%"}
+            append_action: ADD_IF_ABSENT
           rate_limit_service:
             transport_api_version: V3
             grpc_service: {envoy_grpc: {cluster_name: weir}}

@@ -131,7 +131,8 @@ fn show<T: DeserializeOwned>(
 }
 
 fn describe_usage(usage: &DescriptorUsage) -> String {
-    let mut text = format!("{}\n", usage.descriptor);
+    let counted = usage.counted_as.as_ref().map(|it| format!(", counted as {it}"));
+    let mut text = format!("{}{}\n", usage.descriptor, counted.unwrap_or_default());
     for limit in &usage.limits {
         let _ = writeln!(
             text,

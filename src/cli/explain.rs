@@ -50,6 +50,7 @@ impl Explain {
 fn describe(DescriptorExplanation { usage, problem, nearest }: &DescriptorExplanation) -> String {
     let modes = [(usage.shadow_mode, "shadow"), (usage.quota_mode, "quota")];
     let rows = (usage.rule.iter().map(|rule| ("rule", rule.clone())))
+        .chain(usage.counted_as.iter().map(|counted| ("counter", counted.clone())))
         .chain(usage.limits.iter().map(|limit| ("limit", limit.title())))
         .chain(usage.unlimited.then(|| ("limit", "unlimited".into())))
         .chain(modes.into_iter().filter(|(on, _)| *on).map(|(_, mode)| ("mode", mode.into())))

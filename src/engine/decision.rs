@@ -29,8 +29,8 @@ pub struct Decision {
     /// A limit that is not plain refused, so gRPC replies carry `retry_after`.
     pub(crate) announces_retry: bool,
     statuses: SmallVec<[Status; 2]>,
-    /// The enforced limits, if some descriptor has several.
-    pub(crate) windows: Vec<Window>,
+    /// The limits of the rules that have several.
+    pub(crate) windows: Box<[Window]>,
 }
 
 /// What is left of one limit.
@@ -74,8 +74,6 @@ pub struct Standing {
     pub metadata: Option<Arc<Metadata>>,
     /// Clients may be told of the limit.
     pub(crate) published: bool,
-    /// No wait helps, so a reply names none.
-    pub(crate) endless: bool,
     /// Its windows are calendar months or years, whose lengths vary.
     pub(crate) uneven: bool,
 }
@@ -99,7 +97,7 @@ impl Decision {
             });
         }
         if plan.ops.len() > 1 {
-            decision.list_windows(plan, settings);
+            decision.windows = windows(plan, settings);
         }
         if !decision.admitted {
             decision.explain_refusal(plan);
@@ -128,19 +126,6 @@ impl Decision {
         let standings = || self.statuses.iter().filter_map(Status::standing);
         standings().any(|it| it.over && !it.quota)
             || standings().any(|it| it.over) && standings().all(|it| it.over || !it.quota)
-    }
-
-    fn list_windows(&mut self, plan: &Plan, settings: &Settings) {
-        for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
-            let Purpose::Limit { limit, size } = *purpose else { continue };
-            let matched = &plan.matches[usize::from(op.descriptor)];
-            let several = matched.rule.is_some_and(|rule| rule.limits.len() > 1);
-            if let Some(period) =
-                limit.period.filter(|_| several && published(purpose, matched, settings))
-            {
-                self.windows.push(Window { period, limit: size, remaining: op.remaining() });
-            }
-        }
     }
 
     fn explain_refusal(&mut self, plan: &Plan) {
@@ -210,10 +195,23 @@ impl Standing {
             quota: settings.in_quota(matched),
             metadata: matched.rule.and_then(|rule| rule.metadata.clone()),
             published: published(purpose, matched, settings),
-            endless: outcome.over && outcome.ready_in == NEVER && !purpose.is_plain(),
             uneven: matches!(purpose, Purpose::Limit { limit, .. } if limit.algorithm.is_uneven()),
         }
     }
+}
+
+fn windows(plan: &Plan, settings: &Settings) -> Box<[Window]> {
+    let window = |(op, purpose): (&Op, &Purpose)| {
+        let Purpose::Limit { limit, size } = *purpose else { return None };
+        let matched = &plan.matches[usize::from(op.descriptor)];
+        let shown = matched.rule?.limits.len() > 1 && published(purpose, matched, settings);
+        Some(Window {
+            period: limit.period.filter(|_| shown)?,
+            limit: size,
+            remaining: op.remaining(),
+        })
+    };
+    plan.ops.iter().zip(&plan.purposes).filter_map(window).collect()
 }
 
 /// Clients should not pace themselves by a limit that is not enforced. envoyproxy/ratelimit tells them

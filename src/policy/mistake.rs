@@ -97,27 +97,28 @@ impl fmt::Display for Mistake {
 }
 
 impl Mistakes {
-    /// For logs: the first few, with no line that may hold a credential, and how many there are.
-    pub(crate) fn first(&self, count: usize) -> String {
-        let redacted = |mistake: &Mistake| {
-            let mut mistake = mistake.clone();
-            if let Some(position) = mistake.position.as_mut().filter(|_| mistake.is_sensitive) {
-                position.excerpt = None;
-            }
-            mistake
-        };
-        self.list(self.0.iter().take(count).map(redacted))
+    /// Without the source lines that may hold credentials.
+    pub(crate) fn for_logs(mut self) -> Self {
+        let sensitive = self.0.iter_mut().filter(|mistake| mistake.is_sensitive);
+        sensitive.flat_map(|mistake| &mut mistake.position).for_each(|it| it.excerpt = None);
+        self
     }
 
-    fn list(&self, shown: impl Iterator<Item = impl fmt::Display>) -> String {
-        let shown: String = shown.map(|mistake| format!("{mistake}\n\n")).collect();
+    /// The first few as logs may show them, and how many there are.
+    pub(crate) fn first(self, count: usize) -> String {
+        self.for_logs().list(count)
+    }
+
+    fn list(&self, count: usize) -> String {
+        let shown: String =
+            self.0.iter().take(count).map(|mistake| format!("{mistake}\n\n")).collect();
         format!("{shown}the policy has {}", Count(self.0.len(), "mistake"))
     }
 }
 
 impl fmt::Display for Mistakes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.list(self.0.iter()))
+        f.write_str(&self.list(usize::MAX))
     }
 }
 

@@ -85,7 +85,8 @@ impl Service {
         if !self.has_policy.load(Relaxed) {
             return Err(BadRequest::NoPolicy);
         }
-        if caller.is_envoy() {
+        let to_envoy = caller.is_envoy();
+        if to_envoy {
             request.drop_invalid_limits();
         }
         let store_patience = timeout.map(patience);
@@ -99,7 +100,7 @@ impl Service {
             (call.patience, call.store_patience) = (patience, store_patience);
             match self.engine.begin(&call, preview, Stage::Arriving)? {
                 Attempt::Decided(decision) if decision.hold.is_zero() => {
-                    return Ok(Answer::Now(self.reply(&request, &call, &decision, span)));
+                    return Ok(Answer::Now(self.reply(&request, &call, &decision, span, to_envoy)));
                 }
                 Attempt::Unsent if !has_room => return Err(BadRequest::NoMemory),
                 unfinished => unfinished,
@@ -123,6 +124,7 @@ impl Service {
                 &call,
                 &finished.unwrap_or_else(|| Decision::turned_away(&call)),
                 span,
+                to_envoy,
             )
         }))
     }
@@ -220,10 +222,15 @@ impl Service {
         call: &Call,
         decision: &Decision,
         span: Option<Span>,
+        to_envoy: bool,
     ) -> Reply {
         telemetry::log_decision(call, decision);
         span.into_iter().for_each(|span| span.describe(call, decision));
-        Reply::new(request, decision, &self.config.replies)
+        let mut reply = Reply::new(request, decision, &self.config.replies);
+        if to_envoy {
+            reply.suit_envoy(request, decision, &self.config.replies);
+        }
+        reply
     }
 }
 

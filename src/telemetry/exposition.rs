@@ -4,6 +4,7 @@
 use std::fmt::{Display, Write};
 
 use super::meters::{BOUNDS, Latency};
+use crate::text::{Escaped, is_hidden};
 
 #[derive(Default)]
 pub(super) struct Exposition(pub String);
@@ -56,6 +57,11 @@ impl Family<'_> {
             value.chars().for_each(|character| match character {
                 '"' | '\\' => self.text.extend(['\\', character]),
                 '\n' => self.text.push_str("\\n"),
+                // A policy's names may come from tenants, and a dashboard shows labels as they are.
+                _ if is_hidden(character) => {
+                    let escaped = Escaped(character.to_string().as_bytes()).to_string();
+                    self.text.push_str(&escaped.replace('\\', r"\\"));
+                }
                 _ => self.text.push(character),
             });
             self.text.push('"');

@@ -34,6 +34,16 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
         "Counters that were dropped while in use, for want of memory.",
     )
     .sample(&[], memory.evictions);
+    out.counter(
+        "weir_log_merges_total",
+        "Times that a long log had its entries merged, for want of memory.",
+    )
+    .sample(&[], memory.log_merges);
+    out.counter(
+        "weir_unlabelled_values_total",
+        "Descriptors that were counted without their values, for want of room for a series.",
+    )
+    .sample(&[], engine.stats().map_or(0, |stats| stats.crowded_out()));
     out.gauge("weir_policy_rules", "Rules in force.")
         .sample(&[], engine.with_policy(|policy| policy.rule_count()));
     attempts(&mut out, "policy_load", "load the policy", &meters.policy_loads);
@@ -47,6 +57,7 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
             .sample(&[], store.fallbacks);
     }
     controllers(&mut out, engine);
+    super::process::describe(&mut out);
     out.0
 }
 
@@ -63,7 +74,7 @@ fn decisions(out: &mut Exposition, engine: &Engine) {
             ("shadow", Count::CallsShadowed),
         ] {
             family.sample(
-                &[("domain", &series.domain), ("rule", &series.rule), ("result", result)],
+                &[("domain", &series.domain), ("rule", &series.redacted_rule), ("result", result)],
                 totals[count],
             );
         }

@@ -431,3 +431,16 @@
   calls:
     - request: {domain: conf, descriptors: [{entries: [{key: app, value: x}]}]}
       expect: {overallCode: OK, statuses: [{code: OK, limitRemaining: 4, currentLimit: {requestsPerUnit: 5, unit: DAY}}]}
+
+- name: "a limit of 0 refuses a look"
+  files:
+    "policy.yaml": |
+      domain: post
+      descriptors:
+        - key: sender
+          rate_limit:
+            unit: day
+            requests_per_unit: 0
+  calls:
+    - request: {domain: post, descriptors: [{entries: [{key: sender, value: ann}], hitsAddend: 0}]}
+      expect: {overallCode: OVER_LIMIT, statuses: [{code: OVER_LIMIT, limitRemaining: 0, currentLimit: {unit: DAY}}]}

@@ -42,6 +42,9 @@ pub(in crate::cli) struct ReplyFlags {
     /// Echo the request and the rules' metadata as dynamic metadata
     #[arg(long, switch(), default_value = "false")]
     response_dynamic_metadata: bool,
+    /// Every Envoy is 1.40 or later, and so can be told a window of several units
+    #[arg(long, switch(), default_value = "false", help_heading = "Envoy")]
+    envoy_unit_multiplier: bool,
     /// Add limit, remaining and reset headers to the response
     #[arg(long, switch(), default_value = "false")]
     limit_response_headers_enabled: bool,
@@ -85,6 +88,7 @@ impl ReplyFlags {
                 reset: self.limit_request_reset_header,
             }),
             per_unit_headers: self.limit_per_unit_headers_enabled,
+            envoy_reads_multiplier: self.envoy_unit_multiplier,
             dynamic_metadata: self.response_dynamic_metadata,
         }
     }

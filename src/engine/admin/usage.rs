@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
+use crate::call::Entry;
 use crate::engine::plan::{self, Matches, Plan, Purpose};
 use crate::engine::{Call, Engine};
+use crate::policy::Domain;
 use crate::store::{self, Action};
 use crate::text::{self, Period};
 use crate::time::SECOND;
@@ -21,6 +23,8 @@ pub(crate) struct Usage {
 pub(crate) struct DescriptorUsage {
     /// As `k=v,k=v`.
     pub descriptor: String,
+    /// The same as its counter has it, if a rule folds a value or counts it with others.
+    pub counted_as: Option<String>,
     /// The rule that it reaches.
     pub rule: Option<String>,
     pub unlimited: bool,
@@ -94,6 +98,9 @@ impl Engine {
                 descriptor: text::descriptor(
                     descriptor.entries.iter().map(|it| (it.key, it.value)),
                 ),
+                counted_as: matched
+                    .rule
+                    .and_then(|_| counted_as(plan.domain?, &descriptor.entries)),
                 rule: matched.rule.map(|rule| rule.path.to_string()),
                 unlimited: matched.rule.is_some_and(|rule| rule.unlimited),
                 shadow_mode: self.settings.shadow_mode || matched.shadowed(),
@@ -122,4 +129,11 @@ impl Engine {
         }
         Ok(Usage { admitted: !store::refused(&plan.ops), descriptors })
     }
+}
+
+fn counted_as(domain: &Domain, entries: &[Entry]) -> Option<String> {
+    let mut counted = Vec::new();
+    domain.rules.walk(entries, |entry, _, value| counted.push((entry.key.into(), value.text())));
+    let differs = counted.iter().zip(entries).any(|((_, value), entry)| **value != *entry.value);
+    differs.then(|| text::descriptor(counted))
 }

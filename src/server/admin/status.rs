@@ -47,6 +47,9 @@ struct RuleCounts {
     domain: String,
     /// None for the descriptors that reached no rule.
     rule: Option<String>,
+    /// The rule as `/metrics` names it, if that hides a credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
     admitted: u64,
     refused: u64,
     /// Those of `admitted` that only shadow mode let pass.
@@ -61,6 +64,7 @@ pub(super) fn rules(service: &Service) -> Rules {
         RuleCounts {
             domain: series.domain.clone(),
             rule: (series.kind == Kind::Rule).then(|| series.rule.clone()),
+            label: (series.redacted_rule != series.rule).then(|| series.redacted_rule.clone()),
             admitted: totals[Count::CallsOk] + shadowed,
             refused,
             shadowed,

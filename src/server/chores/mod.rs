@@ -40,7 +40,7 @@ impl Feed {
             PolicySource::Files { paths, required } => {
                 let mut files = PolicyFiles::new(paths, options);
                 match files.read() {
-                    Err(mistakes) if required => Err(mistakes.into()),
+                    Err(mistakes) if required => Err(mistakes.for_logs().into()),
                     first => Ok((Self::Files(files), Some(first))),
                 }
             }

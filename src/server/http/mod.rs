@@ -22,6 +22,7 @@ use self::exchange::{
 use super::listen::{Caller, Connection, Socket};
 use super::service::{Service, Terms};
 use super::wire::Request;
+use crate::proto::rate_limit_response::Code;
 use crate::telemetry::{self, metrics::Reason};
 
 /// How long a connection may take to start its next request.
@@ -130,8 +131,10 @@ async fn decide(
     drop(body);
     let reply = answer.wait().await;
     let mut response = json(&reply.message);
-    if let Some(seconds) = reply.retry_after {
+    if reply.message.overall_code() == Code::OverLimit {
         *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+    }
+    if let Some(seconds) = reply.retry_after {
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
     service.meters.http_latency.record(started.elapsed(), 1);

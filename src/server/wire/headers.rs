@@ -43,7 +43,7 @@ pub(super) fn per_unit(decision: &Decision) -> impl Iterator<Item = HeaderValue>
         Some(Window { period: it.period?, limit: it.limit, remaining: it.remaining })
     };
     let mut tightest: Vec<_> =
-        standings(decision).filter_map(window).chain(decision.windows.clone()).collect();
+        standings(decision).filter_map(window).chain(decision.windows.iter().copied()).collect();
     tightest.sort_by_key(|it| (it.period.1, it.period.0, it.remaining));
     tightest.dedup_by_key(|it| it.period);
     tightest.into_iter().flat_map(|Window { period: (multiplier, unit), limit, remaining }| {

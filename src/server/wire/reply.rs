@@ -13,11 +13,13 @@ pub(crate) struct ReplyOptions {
     pub request_headers: Option<HeaderNames>,
     pub per_unit_headers: bool,
     pub dynamic_metadata: bool,
+    /// No Envoy that calls is older than 1.40.
+    pub envoy_reads_multiplier: bool,
 }
 
 pub(in crate::server) struct Reply {
     pub message: RateLimitResponse,
-    /// In seconds, for every refusal.
+    /// In seconds, for every refusal that waiting would end.
     pub retry_after: Option<u64>,
 }
 
@@ -54,7 +56,31 @@ impl Reply {
             let fields = &mut message.dynamic_metadata.get_or_insert_default().fields;
             fields.insert("lease".into(), lease.clone().into());
         }
-        Self { message, retry_after: retry_after.or((!decision.admitted).then_some(1)) }
+        Self { message, retry_after }
+    }
+
+    /// Envoy writes each limit into `x-ratelimit-limit`. It does not escape the name, takes a month for
+    /// 30 days, and before 1.40 takes several units for one. With no unit, it states only the size.
+    pub fn suit_envoy(&mut self, request: &Request, decision: &Decision, options: &ReplyOptions) {
+        if let Some(seconds) = self.retry_after.filter(|_| !decision.announces_retry) {
+            // envoyproxy/ratelimit sends no such header, so Envoy's configuration must ask for it.
+            let fields = &mut self.message.dynamic_metadata.get_or_insert_default().fields;
+            fields.insert("retry_after".into(), seconds.to_string().into());
+        }
+        let statuses = self.message.statuses.iter_mut().zip(decision.statuses());
+        for ((sent, status), descriptor) in statuses.zip(&request.descriptors) {
+            let (Some(limit), Some(standing)) = (&mut sent.current_limit, status.standing()) else {
+                continue;
+            };
+            // An Envoy that sends a multiplier reads one.
+            let reads_multiplier = options.envoy_reads_multiplier || descriptor.limit.is_some();
+            if standing.uneven || limit.unit_multiplier.is_some() && !reads_multiplier {
+                (limit.unit, limit.unit_multiplier) = (rate_limit::Unit::Unknown.into(), None);
+            }
+            if limit.name.contains(['"', '\\']) {
+                limit.name = limit.name.replace('\\', r"\\").replace('"', r#"\""#);
+            }
+        }
     }
 }
 
@@ -67,7 +93,7 @@ fn status(status: &Status) -> DescriptorStatus {
             code: code(standing.over),
             current_limit: standing.published.then(|| current_limit(standing)),
             limit_remaining: saturate(standing.remaining),
-            duration_until_reset: (!standing.endless).then(|| pbjson_types::Duration {
+            duration_until_reset: Some(pbjson_types::Duration {
                 seconds: seconds(standing.reset_in) as i64,
                 nanos: 0,
             }),

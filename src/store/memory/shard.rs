@@ -23,6 +23,7 @@ pub(super) struct Shard {
 }
 
 #[derive(Default)]
+#[expect(clippy::vec_box, reason = "one vector would have to double")]
 struct Blocks(Vec<Box<[Record; BLOCK]>>);
 
 /// Its fields are bytes, so that it needs no padding.

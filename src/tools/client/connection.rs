@@ -1,7 +1,7 @@
 use anyhow::Context;
 use bytes::Bytes;
 use h2::client::SendRequest;
-use http::{HeaderMap, HeaderValue, Uri};
+use http::{HeaderMap, HeaderValue, Uri, header::USER_AGENT};
 use prost::Message;
 use tonic::{Code, Status};
 
@@ -27,14 +27,21 @@ impl Connection {
         let (sender, connection) =
             connect.await.with_context(|| format!("cannot reach {address}"))?;
         tokio::spawn(connection);
-        // The headers that Envoy sends, so that a call costs the server what Envoy's do.
-        let millis = timeout.as_millis().to_string();
         let mut headers = HeaderMap::new();
         headers.insert("te", HeaderValue::from_static("trailers"));
-        headers.insert("grpc-timeout", format!("{millis}m").parse()?);
+        headers.insert("grpc-timeout", format!("{}m", timeout.as_millis()).parse()?);
         headers.insert("content-type", HeaderValue::from_static("application/grpc"));
+        headers.insert(USER_AGENT, HeaderValue::from_static("weir"));
+        Ok(Self { sender, headers })
+    }
+
+    /// With the headers that Envoy sends, so that a call costs the server what Envoy's do.
+    pub async fn open_as_envoy(target: &Target) -> anyhow::Result<Self> {
+        let Self { sender, mut headers } = Self::open(target).await?;
+        headers.remove(USER_AGENT);
         headers.insert("x-envoy-internal", HeaderValue::from_static("true"));
         headers.insert("x-forwarded-for", HeaderValue::from_static("127.0.0.1"));
+        let millis = target.timeout.as_millis().to_string();
         headers.insert("x-envoy-expected-rq-timeout-ms", millis.parse()?);
         Ok(Self { sender, headers })
     }

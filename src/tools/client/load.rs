@@ -63,7 +63,7 @@ impl Load {
     pub async fn run(self) -> anyhow::Result<Tally> {
         let mut connections = Vec::new();
         for _ in 0..self.connections {
-            connections.push(Connection::open(&self.server).await?);
+            connections.push(Connection::open_as_envoy(&self.server).await?);
         }
         let latency = Histogram::new_with_max(micros(Duration::from_secs(3_600)), 3)?;
         let tally = Tally {

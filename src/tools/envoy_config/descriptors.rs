@@ -1,6 +1,5 @@
 //! The descriptors that reach a domain's limits, and what the flags leave unsaid.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, bail, ensure};
@@ -96,20 +95,15 @@ impl Keys {
         let questions: Vec<_> = questions.into_iter().flatten().collect();
         ensure!(questions.is_empty(), "{}", questions.join("; and "));
 
-        // Of the limits with nothing left, Envoy states the first one's reset, which has to be the latest.
-        walk.found.sort_by_key(|(rule, _)| {
-            let plain = rule.limits.iter().filter(|limit| !limit.names_algorithm);
-            (rule.shadow, Reverse(plain.map(|limit| limit.window).max()))
-        });
         let mut seen = HashSet::new();
-        Ok(walk.found.into_iter().map(|(_, it)| it).filter(|it| seen.insert(it.clone())).collect())
+        Ok(walk.found.into_iter().filter(|it| seen.insert(it.clone())).collect())
     }
 }
 
 struct Walk<'a, 'k> {
     keys: &'k Keys,
     alternatives: BTreeSet<&'a str>,
-    found: Vec<(&'a Rule, Descriptor<'a>)>,
+    found: Vec<Descriptor<'a>>,
     /// The flags to ask for.
     unmapped: BTreeSet<String>,
     unrouted: BTreeSet<String>,
@@ -121,7 +115,7 @@ impl<'a> Walk<'a, '_> {
             for source in self.sources(rule) {
                 let entries = [above.as_slice(), &[(&*rule.path.key, source)]].concat();
                 if has_effect(rule) {
-                    self.found.push((rule, entries.clone()));
+                    self.found.push(entries.clone());
                 }
                 rule.children.iter().for_each(|children| self.down(children, &entries));
             }

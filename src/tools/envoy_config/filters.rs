@@ -110,13 +110,14 @@ timeout: {}
 rate_limit_service:
   transport_api_version: V3
   grpc_service: {{envoy_grpc: {service}}}
-enable_x_ratelimit_headers: DRAFT_VERSION_03",
+enable_x_ratelimit_headers: DRAFT_VERSION_03
+{RETRY_AFTER}",
             quote(&self.domain),
             seconds(self.timeout),
         );
         // Names of their own keep a route's settings for other filters of these kinds from them.
         let filters = [
-            Some(lua("weir.values", &self.script)),
+            (!self.script.is_empty()).then(|| lua("weir.values", &self.script)),
             self.reads_load.then(|| filter("weir.load", "header_to_metadata.v3.Config", KEEP_LOAD)),
             Some(filter("envoy.filters.http.ratelimit", "ratelimit.v3.RateLimit", &limit)),
             self.delays.then(|| filter("weir.delay", "fault.v3.HTTPFault", DELAY)),
@@ -126,6 +127,9 @@ enable_x_ratelimit_headers: DRAFT_VERSION_03",
     }
 }
 
+const RETRY_AFTER: &str = r#"response_headers_to_add: # Weir sends this header itself unless the limit is a plain one.
+- header: {key: retry-after, value: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:retry_after)%"}
+  append_action: ADD_IF_ABSENT"#;
 const DELAY: &str = "delay: {header_delay: {}, percentage: {numerator: 100}}";
 const KEEP_LOAD: &str = "response_rules:
 - header: endpoint-load-metrics

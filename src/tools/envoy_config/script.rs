@@ -23,7 +23,6 @@ const PARTS: [(&str, &str); 10] = [
     ("method", include_str!("lua/method.lua")),
     ("address", include_str!("lua/address.lua")),
 ];
-const RETRY_AFTER: &str = include_str!("lua/retry_after.lua");
 /// With either header, a client could skip its delay.
 const DELAY_HEADERS: [&str; 2] =
     ["x-envoy-fault-delay-request", "x-envoy-fault-delay-request-percentage"];
@@ -72,7 +71,7 @@ pub(super) fn script(
   if problem then
     request:respond({{[\":status\"] = \"400\"}}, problem .. \"\\n\")
   end
-end\n\n",
+end\n",
             steps.trim()
         );
     }
@@ -88,7 +87,7 @@ end\n\n",
         });
         script = format!("local COUNTED = {}\n\n{script}", table(BTreeSet::from_iter(names)));
     }
-    Ok(script + RETRY_AFTER)
+    Ok(script)
 }
 
 /// For a filter after the one that takes the lease.

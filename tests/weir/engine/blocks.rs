@@ -37,7 +37,10 @@ fn a_limit_of_zero_refuses_looks_and_stores_nothing() {
 #[test]
 fn a_look_is_refused_when_nothing_is_left() {
     let passes = |rig: &Rig| {
-        (0..30).filter(|_| rig.ask("user=a#0").admitted).map(|_| rig.ask("user=a#1")).count()
+        (0..30)
+            .filter(|_| rig.ask("user=a#0").admitted)
+            .inspect(|_| drop(rig.ask("user=a#1")))
+            .count()
     };
     for limit in every_kind(5) {
         // One hit of a leaky bucket leaves at once, and five wait.

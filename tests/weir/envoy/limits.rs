@@ -58,18 +58,6 @@ async fn limits_a_header_that_is_not_utf8_and_echoes_it_safely() {
 
 #[tokio::test]
 #[ignore = "needs envoy"]
-async fn states_a_window_of_several_units() {
-    let policy = "{domain: demo, descriptors: [{key: user, rate_limit: {name: ten, limit: 2, window: 10m}}]}";
-    let weir = Weir::serve(policy);
-    let envoy = Envoy::start(&Envoy::config("quickstart"), &weir.grpc, free_port()).await;
-    assert_eq!(
-        envoy.get("/", &[]).await.header("x-ratelimit-limit"),
-        Some(r#"2, 2;w=600;name="ten""#)
-    );
-}
-
-#[tokio::test]
-#[ignore = "needs envoy"]
 async fn spaces_requests_in_both_wait_modes() {
     on_each_envoy(async |_| {
         let (envoy, _weir) = Envoy::example("shaping").await;

@@ -51,7 +51,6 @@ fn their_scripts_are_what_envoy_config_writes() {
             "--map user=header:x-user",
         ),
         ("deploy/istio/gateway.yaml", chart["policy"].as_str().unwrap().into(), ""),
-        ("deploy/istio/sidecar.yaml", read("deploy/sidecar.yaml"), "--map scope=const:pod"),
     ] {
         assert_eq!(script(&read(file)), script(&generated(&policy, flags)), "{file}");
     }

@@ -34,6 +34,7 @@ async fn a_constant_goes_only_with_its_routes() {
 #[ignore = "needs envoy"]
 async fn a_refusal_says_when_to_come_back_unless_no_wait_would_help() {
     let rules = "- {key: user, rate_limit: {unit: second, requests_per_unit: 1}}
+- {key: user, value: vip, rate_limit: {unit: year, requests_per_unit: 1000}}
 - {key: path, value: /year, rate_limit: {unit: year, requests_per_unit: 1}}
 - {key: path, value: /bucket, rate_limit: {algorithm: token_bucket, limit: 1, window: 1h}}
 - {key: path, value: /never, rate_limit: {unit: year, requests_per_unit: 0}}";

@@ -70,7 +70,10 @@ async fn callers_cannot_create_series_without_bound() {
     }
     let theirs = http::get(weir.ratelimit_metrics.as_ref().unwrap(), "/metrics", &[]).await.body;
     assert_eq!(theirs.matches("total_hits{domain=\"test\",key1=\"user").count(), 2_001);
-    assert_contains(&weir.metrics().await, &[r#"rule="user",result="ok"} 4002"#]);
+    assert_contains(
+        &weir.metrics().await,
+        &[r#"rule="user",result="ok"} 4002"#, "weir_unlabelled_values_total 2002"],
+    );
 }
 
 #[tokio::test]
@@ -81,4 +84,31 @@ async fn promtool_accepts_the_metrics() {
         Command::new("promtool").args(["check", "metrics"]).stdin(Stdio::piped()).spawn().unwrap();
     promtool.stdin.take().unwrap().write_all(metrics.as_bytes()).unwrap();
     assert!(promtool.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn hidden_characters_are_escaped_in_labels_and_the_status() {
+    let rules = "- {key: \"a\\u202eb\", detailed_metric: true, rate_limit: {limit: 0, unit: day}}";
+    let variables = [("USE_PROMETHEUS", "true"), ("PROMETHEUS_ADDR", "127.0.0.1:0")];
+    let weir = Weir::serve_with(&policy(rules), &variables);
+    weir.ask("a\u{202e}b=c\u{2066}\u{200b}\u{2028}d").await;
+    let theirs = http::get(weir.ratelimit_metrics.as_ref().unwrap(), "/metrics", &[]).await.body;
+    for text in [weir.metrics().await, theirs, weir.status().await["most_refused"].to_string()] {
+        assert!(text.is_ascii(), "{text}");
+        assert_contains(&text, &[r"a\\xe2\\x80\\xaeb"]);
+    }
+}
+
+#[tokio::test]
+async fn logs_that_are_merged_for_want_of_memory_are_counted() {
+    let limit = "algorithm: sliding_log, limit: 1000, unit: day";
+    let weir =
+        Weir::serve_with(&crate::support::user_policy(limit), &[("WEIR_MAX_MEMORY", "1MiB")]);
+    let users: Vec<_> = (0..1_000).map(|user| format!("user={user}")).collect();
+    for _ in 0..70 {
+        assert!(weir.admits(&users.join(" ")).await);
+    }
+    let metrics = weir.metrics().await;
+    assert_contains(&metrics, &["\nweir_log_merges_total ", "weir_evictions_total 0"]);
+    assert!(!metrics.contains("weir_log_merges_total 0"));
 }

@@ -2,8 +2,10 @@
 
 mod admin;
 mod container;
+mod credentials;
 mod endurance;
 mod metrics;
+mod overrides;
 mod reload;
 pub mod state;
 mod tls;

@@ -87,3 +87,41 @@ async fn teams_can_own_their_files_beside_a_default() {
         weir.ask("svc=a svc=b").await.statuses.iter().map(|it| it.limit_remaining).collect();
     assert_eq!(remaining, [4, 1]);
 }
+
+#[tokio::test]
+async fn a_reload_logs_each_counter_that_it_restarts() {
+    let month = "rate_limit: {limit: 3, unit: month}";
+    let rules = [
+        ("moved", "rate_limits: [{name: m, limit: 3, unit: month}]".to_owned(), true),
+        ("window", "rate_limit: {limit: 3, unit: day}".into(), true),
+        ("algorithm", "rate_limit: {algorithm: sliding_log, limit: 3, unit: month}".into(), true),
+        ("shared", format!("value: '*', share_threshold: true, {month}"), true),
+        ("folded", format!("fold: case, {month}"), true),
+        (
+            "split",
+            format!("{month}}}\n- {{key: split, value: a, rate_limit: {{limit: 3, unit: day}}"),
+            true,
+        ),
+        ("resized", "rate_limit: {name: m, limit: 9, unit: month}".into(), false),
+        ("added", format!("{month}, rate_limits: [{{name: b, limit: 1, unit: second}}]"), false),
+        ("dropped", "rate_limit: {unlimited: true}".into(), false),
+    ];
+    let before: String =
+        rules.iter().map(|(key, ..)| format!("- {{key: {key}, {month}}}\n")).collect();
+    let after: String =
+        rules.iter().map(|(key, rule, _)| format!("- {{key: {key}, {rule}}}\n")).collect();
+    let files = directory([("policy.yaml", policy(&before).as_str())]);
+    let weir = Weir::start(files.path(), &[]).unwrap();
+    fs::write(files.path().join("policy.yaml"), policy(&after)).unwrap();
+    eventually("it reloads", async || weir.log().matches("loaded the policy").count() == 2).await;
+    let log = weir.log();
+    let restarts: Vec<_> = log.lines().filter(|line| line.contains("restarts")).collect();
+    for (key, _, restarted) in rules {
+        let lines = restarts.iter().filter(|line| line.contains(&format!(r#""rule":"{key}"#)));
+        assert_eq!(lines.count(), usize::from(restarted), "{key} in {log}");
+    }
+    assert_contains(
+        &log,
+        &[r#""limit":"m, 3 per 30d, fixed_window","former":"3 per 30d, fixed_window""#],
+    );
+}

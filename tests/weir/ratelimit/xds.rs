@@ -143,3 +143,16 @@ async fn the_server_and_the_metadata_may_be_written_as_the_reference_takes_them(
         assert_eq!(metadata.fields.keys().collect::<Vec<_>>(), ["key2"]);
     }
 }
+
+#[tokio::test]
+async fn an_overlay_gives_rules_a_prefix_and_a_fold() {
+    let overlay = "rules:
+- {match: '*', rate_limit: {algorithm: sliding_log}}
+- {match: ip, prefix: {v4: 24}}
+- {match: 'path=*', fold: [case, trailing_slash]}";
+    let files = directory([("overlay.yaml", overlay)]);
+    let (weir, ads) = follow(&format!("--xds-overlay {}/overlay.yaml", files.path().display()));
+    ads.push("1", vec![("test", vec![rule("ip", "", 1), rule("path", "/login", 1)])]).await;
+    assert!(weir.admits("ip=192.0.2.1 path=/login").await);
+    assert!(!weir.admits("ip=192.0.2.2:80").await && !weir.admits("path=/LOGIN/").await);
+}

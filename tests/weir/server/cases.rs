@@ -39,7 +39,7 @@ async fn answers_as_envoyproxy_ratelimit_does() {
 
 #[tokio::test]
 async fn answers_its_corners_as_documented() {
-    assert_eq!(run_file(&in_repo("tests/cases/differences.yaml")).await, 25);
+    assert_eq!(run_file(&in_repo("tests/cases/differences.yaml")).await, 26);
 }
 
 async fn run_file(path: &Path) -> usize {

@@ -5,6 +5,7 @@ mod cases;
 mod feedback;
 mod forwarded;
 mod grpc;
+mod headers;
 mod http2;
 mod json;
 mod memory;

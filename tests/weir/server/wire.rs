@@ -20,8 +20,12 @@ fn descriptor(key: &str) -> common::RateLimitDescriptor {
 async fn envoys_client_is_understood_and_understands_every_field() {
     let rules =
         "- {key: log, rate_limit: {name: weekly, algorithm: sliding_log, limit: 5, unit: week}}";
-    let variables =
-        [("RESPONSE_DYNAMIC_METADATA", "true"), ("LIMIT_REQUEST_HEADERS_ENABLED", "true")];
+    let variables = [
+        "RESPONSE_DYNAMIC_METADATA",
+        "LIMIT_REQUEST_HEADERS_ENABLED",
+        "LIMIT_RESPONSE_HEADERS_ENABLED",
+    ]
+    .map(|name| (name, "true"));
     let weir = Weir::serve_with(&policy(rules), &variables);
     let limit = common::rate_limit_descriptor::RateLimitOverride {
         requests_per_unit: 9,
@@ -63,7 +67,7 @@ async fn envoys_client_is_understood_and_understands_every_field() {
         value: value.into(),
         raw_value: Vec::new(),
     };
-    assert_eq!(reply.response_headers_to_add, [header("retry-after", "604800")]);
+    assert_eq!(reply.response_headers_to_add[2..], [header("RateLimit-Reset", "604800")]);
     assert_eq!(reply.request_headers_to_add[0], header("RateLimit-Limit", "5"));
     assert_eq!(
         reply.dynamic_metadata.unwrap().fields["domain"].kind,

@@ -138,3 +138,26 @@ fn bench_at_a_fixed_rate_times_calls_from_when_they_were_due() {
     assert_eq!(figures["admitted"], 10, "{figures}");
     assert!(figures["max_us"].as_u64().unwrap() > 300_000, "{figures}");
 }
+
+#[test]
+fn explain_and_simulate_name_the_network_and_check_warns_of_a_sibling_that_does_not_fold() {
+    let rules = "- {key: ip, prefix: {}, rate_limit: {limit: 1, unit: day}}
+- {key: user, fold: case}
+- {key: user, value: banned, rate_limit: {limit: 0, unit: day}}";
+    let log: String = (1..=4)
+        .map(|host| format!("{{\"time\": 1800000000, \"ip\": \"2001:db8::{host}\"}}\n"))
+        .collect();
+    let files = directory([("p.yaml", policy(rules).as_str()), ("log", &log)]);
+    assert_contains(
+        &weir(&files, "explain p.yaml test ip=[2001:db8::1]:80").stdout,
+        &["counter   ip=2001:db8::/64"],
+    );
+    assert_contains(
+        &weir(&files, "simulate p.yaml --log log --descriptor ip=ip").stdout,
+        &["ip=2001:db8::/64"],
+    );
+    assert_contains(
+        &weir(&files, "check p.yaml").stderr,
+        &["avoids the rule `user=banned`", "p.yaml:5:"],
+    );
+}
