@@ -33,6 +33,9 @@ pub(super) struct Serve {
     /// The most memory that counters may take [default: 256MiB, or what fits the container]
     #[arg(long, value_name = "SIZE", value_parser = values::memory)]
     max_memory: Option<usize>,
+    /// The most connections, over all listeners [default: 16384, or what fits the container]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(16..))]
+    max_connections: Option<u32>,
     /// Keep counters, leases and overrides in this file across restarts
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
@@ -106,6 +109,7 @@ impl Serve {
                 .threads
                 .or_else(|| std::thread::available_parallelism().ok())
                 .unwrap_or(NonZeroUsize::MIN),
+            max_connections: memory::connections(self.max_connections),
             max_connection_age: Some(self.max_connection_age).filter(|age| !age.is_zero()),
             connection_grace: Duration::from_secs(3_600),
             drain: self.drain,

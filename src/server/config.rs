@@ -22,6 +22,7 @@ pub(crate) struct Config {
     pub access: Access,
     pub ports: Ports,
     pub threads: NonZeroUsize,
+    pub max_connections: usize,
     /// None keeps connections for ever.
     pub max_connection_age: Option<Duration>,
     /// How long a connection that was asked to end may take over it.

@@ -44,7 +44,11 @@ pub(super) struct Terms {
 impl Service {
     pub fn new(engine: Engine, traces: Option<Traces>, config: Config) -> Self {
         let (meters, health) = (Meters::new(), HealthReporter::new());
-        let budget = Budget::start(config.settings.max_memory, meters.failures.clone());
+        let budget = Budget::start(
+            config.settings.max_memory,
+            config.max_connections,
+            meters.failures.clone(),
+        );
         let lifecycle = Lifecycle::new(budget);
         Self {
             config,

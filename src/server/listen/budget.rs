@@ -11,9 +11,6 @@ use super::{Account, stall::TICK};
 use crate::server::MAX_REQUEST_BYTES;
 use crate::telemetry::metrics::{Failures, Reason};
 
-/// About what an idle connection takes.
-const CONNECTION_BYTES: usize = 32 << 10;
-
 pub(in crate::server) struct Budget {
     /// Requests that are arriving, or that wait for their answers.
     pub(super) requests: Pool,
@@ -34,11 +31,10 @@ pub(super) struct Pool {
 }
 
 impl Budget {
-    /// Takes half of `max_memory`, or more if one largest call needs it.
-    pub fn start(max_memory: usize, failures: Arc<Failures>) -> Arc<Self> {
+    /// Requests and replies take a quarter of `max_memory`, or more if one largest call needs it.
+    pub fn start(max_memory: usize, slots: usize, failures: Arc<Failures>) -> Arc<Self> {
         // The two are alike, so that the replies to all waiting requests fit.
         let pool = || Pool { size: (max_memory / 8).max(3 * MAX_REQUEST_BYTES), used: 0.into() };
-        let slots = (max_memory / 4 / CONNECTION_BYTES).max(256);
         let budget = Arc::new(Self {
             requests: pool(),
             replies: pool(),

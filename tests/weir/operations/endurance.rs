@@ -64,7 +64,8 @@ async fn at_the_end_watchers_are_told_and_waiters_are_refused() {
 #[tokio::test]
 async fn running_out_of_file_descriptors_only_delays_new_connections() {
     let files = directory([("policy", per_day(40).as_str())]);
-    let weir = Weir::start_under("ulimit -n 64", files.path(), &[("WEIR_THREADS", "1")]).unwrap();
+    let variables = [("WEIR_THREADS", "1"), ("WEIR_MAX_CONNECTIONS", "1000")];
+    let weir = Weir::start_under("ulimit -n 64", files.path(), &variables).unwrap();
     assert!(weir.admits("user=b").await);
     let traffic = Traffic::start(&weir.channel().await, "user=a", 4);
     let hogs = join_all((0..150).map(|_| TcpStream::connect(&weir.grpc))).await;
@@ -72,6 +73,16 @@ async fn running_out_of_file_descriptors_only_delays_new_connections() {
     drop(hogs);
     eventually("the limit is reached", async || !weir.admits("user=a").await).await;
     assert_eq!(traffic.stop().await.failures.len(), 0);
+}
+
+#[tokio::test]
+async fn idle_connections_cannot_use_up_the_file_descriptors() {
+    let files = directory([("policy", per_day(1).as_str())]);
+    let limits = "ulimit -Sn 64 && ulimit -Hn 200";
+    let weir = Weir::start_under(limits, files.path(), &[("WEIR_THREADS", "1")]).unwrap();
+    let _idle = join_all((0..220).map(|_| TcpStream::connect(&weir.http))).await;
+    let metrics = weir.metrics().await;
+    assert!(metrics.contains("process_max_fds 200") && !weir.log().contains("cannot accept"));
 }
 
 #[tokio::test]

@@ -23,9 +23,14 @@ async fn answers_200_then_429_on_the_counters_that_grpc_uses() {
 
 #[tokio::test]
 async fn a_plain_limit_sends_retry_after_only_as_a_real_header() {
-    let weir = Weir::serve(&user_policy("requests_per_unit: 0, unit: second"));
+    let weir = Weir::serve(&user_policy("requests_per_unit: 1, unit: year"));
+    assert!(weir.admits("user=ann").await);
     let refused = post(&weir.http, "/json", &json_request("user=ann")).await;
-    assert_eq!((refused.status, refused.header("retry-after")), (429, Some("1")));
+    let wait = format!("{}s", refused.header("retry-after").unwrap());
+    assert_eq!(
+        (refused.status, &refused.json()["statuses"][0]["durationUntilReset"]),
+        (429, &json!(wait))
+    );
     assert_eq!(refused.json().get("responseHeadersToAdd"), None);
 }
 

@@ -12,7 +12,8 @@ use super::{PATIENCE, THREE, failed};
 use crate::support::weir::{Weir, request};
 use crate::support::{policy, user_policy};
 
-const SMALL: [(&str, &str); 2] = [("WEIR_MAX_MEMORY", "1MiB"), ("WEIR_THREADS", "1")];
+const SMALL: [(&str, &str); 3] =
+    [("WEIR_MAX_MEMORY", "1MiB"), ("WEIR_MAX_CONNECTIONS", "256"), ("WEIR_THREADS", "1")];
 
 #[cfg(target_os = "linux")]
 fn peak_mib(weir: &Weir) -> usize {
