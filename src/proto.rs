@@ -26,8 +26,8 @@ pub(crate) fn frame(message: &impl prost::Message) -> bytes::Bytes {
     let mut framed = Vec::with_capacity(FRAME_PREFIX + length);
     framed.push(0);
     framed.extend((length as u32).to_be_bytes());
-    // Encoding fails only for want of room, and a vector grows.
-    let _ = message.encode(&mut framed);
+    // `encode` would measure the message again.
+    message.encode_raw(&mut framed);
     framed.into()
 }
 

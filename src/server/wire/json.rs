@@ -1,6 +1,5 @@
 //! The leeway that proto3 JSON gives a sender: `null` for any field, and numbers in quotes.
 
-use bytes::Bytes;
 use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::Value;
 
@@ -14,8 +13,8 @@ where
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
-pub(super) fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
-    or_default::<D, String>(from).map(Bytes::from)
+pub(super) fn text<'de, D: Deserializer<'de>, T: From<Vec<u8>>>(from: D) -> Result<T, D::Error> {
+    or_default::<D, String>(from).map(|text| text.into_bytes().into())
 }
 
 pub(super) fn optional_count<'de, D, T>(from: D) -> Result<Option<T>, D::Error>

@@ -1,5 +1,6 @@
 //! Converts between the protocol's messages and the engine's types, for gRPC and JSON alike.
 
+mod entry;
 #[cfg(fuzzing)]
 mod fuzzing;
 mod headers;

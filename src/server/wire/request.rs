@@ -7,6 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, de::IgnoredAny};
 
+use super::entry::Entry;
 use super::{ReplyOptions, json, metadata::MAX_ECHO_BYTES};
 use crate::proto::rate_limit_response::rate_limit::Unit as WireUnit;
 use crate::server::MAX_REQUEST_BYTES;
@@ -101,17 +102,6 @@ pub(in crate::server) struct Descriptor {
 }
 
 #[derive(Message, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "an object with a key and a value")]
-pub(in crate::server) struct Entry {
-    #[prost(bytes = "bytes", tag = 1)]
-    #[serde(deserialize_with = "json::text")]
-    pub key: Bytes,
-    #[prost(bytes = "bytes", tag = 2)]
-    #[serde(deserialize_with = "json::text")]
-    pub value: Bytes,
-}
-
-#[derive(Message, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object with requests_per_unit and a unit")]
 pub(in crate::server) struct Limit {
     #[prost(uint32, tag = 1)]
@@ -160,9 +150,9 @@ impl Request {
     }
 
     /// The domain, keys and values.
-    pub fn texts(&self) -> impl Iterator<Item = &Bytes> {
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
         let entries = self.descriptors.iter().flat_map(|descriptor| &descriptor.entries);
-        entries.flat_map(|entry| [&entry.key, &entry.value]).chain([&self.domain])
+        entries.flat_map(|entry| [&*entry.key, &*entry.value]).chain([&*self.domain])
     }
 
     /// About how much memory a call takes while it waits, with its stream, its task and its reply.

@@ -123,7 +123,7 @@ impl MemoryStore {
             run.chunk_by(|a, b| a.0 == b.0).for_each(|twins| groups.push((shards.len(), twins)));
             shards.push(self.shards[shard_of(run[0].0)].lock());
         }
-        groups.iter().for_each(|&(shard, twins)| shards[shard].touch(twins[0].0));
+        touch_all(groups.iter().map(|&(shard, twins)| (&*shards[shard], twins[0].0)));
         let now = self.clock.now();
 
         let mut counters = SmallVec::<[_; 4]>::new();
@@ -166,7 +166,7 @@ impl MemoryStore {
                 held.push((shard, key));
             }
         }
-        held.iter().for_each(|(shard, key)| shard.touch(*key));
+        touch_all(held.iter().map(|(shard, key)| (&**shard, *key)));
     }
 
     /// Taking a lock waits for every earlier load, but plain loads overlap.
@@ -200,6 +200,14 @@ impl MemoryStore {
     fn shard_of(&self, key: Key) -> usize {
         ((key.0[0] >> (u64::BITS - SHARD_BITS)) as usize * self.shards.len()) >> SHARD_BITS
     }
+}
+
+/// A record's address depends on its table, so all the tables are read before any record.
+#[inline(always)]
+fn touch_all<'a>(keys: impl Iterator<Item = (&'a Shard, Key)>) {
+    let mut places = SmallVec::<[_; 64]>::new();
+    keys.for_each(|(shard, key)| places.push((shard, shard.guess(key))));
+    places.iter().for_each(|(shard, place)| place.iter().for_each(|place| shard.touch(*place)));
 }
 
 /// Visits the operations on one counter, each with what those before it ask.

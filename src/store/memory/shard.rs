@@ -28,10 +28,11 @@ struct Blocks(Vec<Box<[Record; BLOCK]>>);
 
 /// Its fields are bytes, so that it needs no padding.
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Record {
     key: [[u8; 8]; 2],
-    owner: [u8; 2],
     pub slot: Slot,
+    owner: [u8; 2],
 }
 
 const _: () = assert!(size_of::<Record>() == 41);
@@ -52,10 +53,17 @@ impl Shard {
         self.blocks.0.iter().flat_map(|block| block.iter()).take(self.len())
     }
 
-    /// Reads a counter only so that it is cached. The waits of several in a row overlap.
+    /// Where a key probably is, without reading its record.
     #[inline]
-    pub fn touch(&self, key: Key) {
-        std::hint::black_box(self.find(key).map(|place| self.blocks.get(place).slot.expires()));
+    pub fn guess(&self, key: Key) -> Option<u32> {
+        self.places.find(hash(key), |_| true).copied()
+    }
+
+    /// Reads both ends of a record only so that it is cached. The waits of several in a row overlap.
+    #[inline]
+    pub fn touch(&self, place: u32) {
+        let record = self.blocks.get(place);
+        std::hint::black_box((record.key[0][0], record.owner[1]));
     }
 
     /// Takes a counter out, until [`put`](Self::put) brings it back. Nothing may be swept meanwhile.
