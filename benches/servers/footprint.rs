@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::matrix::{USUAL, weir};
-use crate::server::{Running, Server};
+use crate::server::{Running, Server, served};
 
 const IDLE: Duration = Duration::from_secs(3);
 
@@ -21,7 +21,7 @@ pub fn run(limitador: Option<&Path>) -> Result<usize> {
         .map(|name| (name, weir(&format!("algorithm: {name}, limit: 10, window: 1d"))));
     let mut misses = 0;
     for (name, server) in theirs.into_iter().chain(ours) {
-        let server = Running::start(&server)?;
+        let server = Running::start(&server, &served())?;
         let started = server.process.cpu_us()?;
         std::thread::sleep(IDLE);
         let busy = 100.0 * (server.process.cpu_us()? - started) / IDLE.as_micros() as f64;

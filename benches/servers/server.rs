@@ -13,10 +13,8 @@ use crate::process::{LOAD_CORE, Process, SERVER_CORE, pinned, value_after};
 /// It makes the load, and is the server unless `WEIR_BINARY` names another build.
 const WEIR: &str = env!("CARGO_BIN_EXE_weir");
 
-fn served() -> PathBuf {
-    std::env::var_os("WEIR_BINARY")
-        .and_then(|path| std::path::absolute(path).ok())
-        .unwrap_or(WEIR.into())
+pub fn served() -> PathBuf {
+    std::env::var_os("WEIR_BINARY").map_or(WEIR.into(), Into::into)
 }
 
 /// How to start a server. In its words and a load's, `{port}`, `{http}` and `{dir}` are filled in.
@@ -57,7 +55,7 @@ pub struct Figures {
 impl Server {
     pub fn weir(policy: String) -> Self {
         let words = "serve {dir}/policy.yaml WEIR_GRPC=127.0.0.1:{port} --http 127.0.0.1:{http} --admin 127.0.0.1:{admin}";
-        Self { program: served(), words: words.into(), policy, ..Self::default() }
+        Self { program: "{dir}/weir".into(), words: words.into(), policy, ..Self::default() }
     }
 
     pub fn as_ratelimit(policy: String) -> Self {
@@ -87,6 +85,10 @@ impl Server {
         Self { program, words: "--stock-tonic {port}".into(), ..Self::default() }
     }
 
+    pub fn is_weir(&self) -> bool {
+        self.program.starts_with("{dir}")
+    }
+
     pub fn with(self, words: &str) -> Self {
         Self { words: format!("{} {words}", self.words), ..self }
     }
@@ -105,14 +107,17 @@ impl Server {
 }
 
 impl Running {
-    pub fn start(server: &Server) -> Result<Self> {
+    /// `weir` is the build that serves, if the server is Weir.
+    pub fn start(server: &Server, weir: &Path) -> Result<Self> {
         let files = TempDir::new()?;
         let write = |name, text: &str| std::fs::write(files.path().join(name), text);
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
         write("policy.yaml", &server.policy)?;
         write("cert.pem", &identity.cert.pem())?;
         write("key.pem", &identity.signing_key.serialize_pem())?;
-        std::os::unix::fs::symlink(served(), files.path().join("ratelimit"))?;
+        for name in ["weir", "ratelimit"] {
+            std::os::unix::fs::symlink(std::path::absolute(weir)?, files.path().join(name))?;
+        }
 
         let sockets = [(); 6].map(|()| TcpListener::bind("127.0.0.1:0"));
         let [port, http, admin, redis_port, envoy_port, app] =
