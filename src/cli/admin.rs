@@ -137,7 +137,7 @@ fn describe_usage(usage: &DescriptorUsage) -> String {
         let _ = writeln!(
             text,
             "  {}: {} used, {} left, reset in {}s",
-            limit.title(),
+            Escaped(limit.title().as_bytes()),
             limit.used,
             limit.remaining,
             limit.reset_seconds

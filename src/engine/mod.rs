@@ -275,7 +275,7 @@ fn log_restarts(old: &Policy, new: &Policy) {
             rule = %text::Escaped(rule.path.redacted().as_bytes()),
             limit = %text::Escaped(limit.to_string().as_bytes()),
             former = %text::Escaped(former.to_string().as_bytes()),
-            "the new policy restarts this limit's counters, so each key has a fresh allowance"
+            "the new policy restarts this limit's counters"
         );
     }
     if restarts.len() > MOST {

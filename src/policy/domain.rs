@@ -31,7 +31,7 @@ impl Domain {
         let (mut identity, mut in_network) = (Identity::default(), false);
         identity.push(self.name.as_bytes());
         let rule = self.rules.walk(entries, |entry, _, counted| {
-            in_network |= counted.network().is_some();
+            in_network |= counted.is_one_of_a_network();
             identity.push(entry.key);
             counted.identify(&mut identity);
         });

@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::document::Span;
+use super::{credentials, document::Span};
 use crate::text::Count;
 
 /// How far from a mistake its line may reach and still be shown. Generated JSON is one long line.
@@ -97,10 +97,12 @@ impl fmt::Display for Mistake {
 }
 
 impl Mistakes {
-    /// Without the source lines that may hold credentials.
+    /// Without the source lines and quotes that may hold credentials.
     pub(crate) fn for_logs(mut self) -> Self {
-        let sensitive = self.0.iter_mut().filter(|mistake| mistake.is_sensitive);
-        sensitive.flat_map(|mistake| &mut mistake.position).for_each(|it| it.excerpt = None);
+        for mistake in self.0.iter_mut().filter(|mistake| mistake.is_sensitive) {
+            mistake.message = credentials::mask(&mistake.message);
+            mistake.position.iter_mut().for_each(|position| position.excerpt = None);
+        }
         self
     }
 

@@ -150,6 +150,10 @@ impl<'a> Plan<'a> {
         if op.cost == 0 && op.action == Action::Charge && (!limit.plain || size == 0) {
             (op.action, op.cost) = (Action::Look, 1);
         }
+        // A block records no cost, so a refund could only take earlier hits.
+        if size == 0 && op.action == Action::Refund {
+            op.cost = 0;
+        }
         self.ops.push(op);
         self.purposes.push(Purpose::Limit { limit, size });
     }

@@ -146,8 +146,12 @@ impl Engine {
             {
                 store.fall_back(&mut plan.ops, failure, &self.memory, |index| {
                     match plan.purposes[index] {
-                        Purpose::Limit { limit, .. } => {
-                            limit.on_store_failure.unwrap_or(self.settings.on_store_failure)
+                        Purpose::Limit { limit, size } => {
+                            match limit.on_store_failure.unwrap_or(self.settings.on_store_failure) {
+                                // It refuses either way, and Redis's return will not change that.
+                                OnStoreFailure::Deny if size == 0 => OnStoreFailure::Local,
+                                answer => answer,
+                            }
                         }
                         Purpose::Share { .. } | Purpose::Total { .. } => OnStoreFailure::Local,
                     }

@@ -19,14 +19,13 @@ impl Default for Prefix {
 }
 
 impl Prefix {
-    /// The length of the networks that are counted inside `range`.
-    pub fn within(self, range: IpNet) -> u8 {
-        self.of(range).max(range.prefix_len())
-    }
-
     pub fn of(self, address: IpNet) -> u8 {
         match address {
             IpNet::V4(_) => self.v4,
+            // NAT64 puts every IPv4 client in one /64.
+            IpNet::V6(v6) if v6.addr().segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
+                96 + self.v4
+            }
             IpNet::V6(_) => self.v6,
         }
     }
@@ -35,7 +34,9 @@ impl Prefix {
 /// Reads an address, with or without a port, brackets, a zone or a mask. Of a list as in
 /// `x-forwarded-for` it reads the last, since a client can write the others.
 pub(crate) fn parse(value: &[u8]) -> Option<IpNet> {
-    let text = str::from_utf8(value.rsplit(|byte| *byte == b',').next()?.trim_ascii()).ok()?;
+    let last =
+        value.rsplit(|byte| *byte == b',').map(<[u8]>::trim_ascii).find(|it| !it.is_empty())?;
+    let text = str::from_utf8(last).ok()?;
     let bare = || {
         let host = match text.strip_prefix('[') {
             Some(bracketed) => {
@@ -45,10 +46,15 @@ pub(crate) fn parse(value: &[u8]) -> Option<IpNet> {
             }
             None => text,
         };
-        host.split_once('%').map_or(host, |(address, _zone)| address).parse().ok().map(IpAddr::V6)
+        host.split_once('%').map_or(host, |(address, _zone)| address).parse::<IpAddr>().ok()
     };
     let address = text.parse().ok().or_else(|| Some(text.parse::<SocketAddr>().ok()?.ip()));
     address.or_else(bare).map(IpNet::from).or_else(|| text.parse().ok()).map(canonical)
+}
+
+/// A policy's address or range.
+pub(crate) fn range(text: &str) -> Option<IpNet> {
+    text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)).map(canonical)
 }
 
 /// Without the bits below its mask, and as IPv4 if it is IPv4 mapped into IPv6.

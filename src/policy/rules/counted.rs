@@ -28,6 +28,11 @@ impl<'a> Counted<'a> {
         }
     }
 
+    #[inline]
+    pub fn is_one_of_a_network(&self) -> bool {
+        matches!(*self, Self::Address { given, length } if address::is_single(given) && length < given.prefix_len())
+    }
+
     /// The same, but with an address by itself.
     pub fn alone(self) -> Self {
         match self {

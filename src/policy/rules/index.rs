@@ -47,9 +47,6 @@ impl Index {
         match &rule.selector {
             Selector::Exact(value) => {
                 candidates.exact.insert(fold.apply(value.as_bytes()).into(), place);
-                if let Ok(address) = value.parse::<IpAddr>() {
-                    candidates.addresses.entry(address.to_canonical()).or_insert(place);
-                }
             }
             Selector::Ranges(ranges) => {
                 for range in ranges {
@@ -65,9 +62,16 @@ impl Index {
         }
     }
 
-    /// Takes the values of `key` for addresses.
-    pub fn read_addresses(&mut self, key: &str) {
-        self.candidates(key).ranges.get_or_insert_default();
+    /// Notes a rule that reads addresses, or whose value is one. No fold changes an address.
+    pub fn add_addresses(&mut self, place: usize, rule: &Rule) {
+        if rule.reads_addresses() {
+            self.candidates(&rule.path.key).ranges.get_or_insert_default();
+        }
+        if let Selector::Exact(value) = &rule.selector
+            && let Some(single) = address::range(value).filter(|it| address::is_single(*it))
+        {
+            self.candidates(&rule.path.key).addresses.entry(single.addr()).or_insert(place);
+        }
     }
 
     /// Call it after the last `add`.

@@ -93,9 +93,7 @@ pub(crate) struct Rules {
 impl Rules {
     /// Adds a rule whose key and selector no sibling has.
     pub(super) fn add(&mut self, rule: Rule) {
-        if rule.reads_addresses() {
-            self.index.read_addresses(&rule.path.key);
-        }
+        self.index.add_addresses(self.rules.len(), &rule);
         if rule.fold != Fold::NONE && self.folded.iter().all(|(fold, _)| *fold != rule.fold) {
             self.folded.push((rule.fold, Index::default()));
         }
@@ -204,7 +202,7 @@ impl Rules {
             _ if rule.path.shared => Counted::Shared(rule.pattern().as_bytes().into()),
             (_, Selector::Exact(value), _) => Counted::Value(value.as_bytes().into()),
             (Pick::Range { range, given, .. }, _, Some(prefix)) => {
-                Counted::Address { given, length: prefix.within(range) }
+                Counted::Address { given, length: prefix.of(given).max(range.prefix_len()) }
             }
             (_, _, Some(prefix)) if let Some(given) = address::parse(entry.value) => {
                 Counted::Address { given, length: prefix.of(given) }

@@ -1,7 +1,5 @@
 //! Which values a rule matches, and how it reads them.
 
-use std::net::IpAddr;
-
 use ipnet::IpNet;
 
 use super::{fields::Fields, keys};
@@ -33,9 +31,7 @@ pub(super) fn selector(fields: &Fields) -> Option<Selector> {
 }
 
 fn range(node: &Node, fields: &Fields) -> Option<IpNet> {
-    let text = node.text().unwrap_or_default().trim();
-    let range = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    range.map(address::canonical).or_else(|| {
+    address::range(node.text().unwrap_or_default().trim()).or_else(|| {
         let message = format!("`cidr` cannot be {}", node.describe());
         fields.report.fail(node.span, message, "write a range such as `10.0.0.0/8` or `fd00::/8`")
     })

@@ -1,5 +1,5 @@
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::store::Owner;
 
@@ -23,6 +23,8 @@ pub(super) struct Budget {
 struct Account {
     held: AtomicIsize,
     baseline: AtomicIsize,
+    /// It has lost counters since memory became scarce.
+    overflowed: AtomicBool,
 }
 
 /// The owners that must give memory back.
@@ -55,7 +57,10 @@ impl Budget {
     pub fn resize(&self, from: usize, to: usize) {
         let before = self.used.fetch_add(to.wrapping_sub(from), Relaxed);
         if (before..before.wrapping_add(to).wrapping_sub(from)).contains(&self.scarce()) {
-            self.all().for_each(|(_, it)| it.baseline.store(it.held.load(Relaxed), Relaxed));
+            for (_, account) in self.all() {
+                account.baseline.store(account.held.load(Relaxed), Relaxed);
+                account.overflowed.store(false, Relaxed);
+            }
         }
     }
 
@@ -72,20 +77,26 @@ impl Budget {
         }
     }
 
-    /// An owner loses its baseline with its counters, so that what a flood has left goes first too.
-    pub fn note_eviction(&self, owner: Owner, bytes: usize) {
-        let baseline = &self.account(owner).baseline;
-        baseline.store((baseline.load(Relaxed) - bytes as isize).max(0), Relaxed);
+    pub fn note_eviction(&self, owner: Owner) {
+        self.account(owner).overflowed.store(true, Relaxed);
         self.evictions.fetch_add(1, Relaxed);
+    }
+
+    /// Such an owner has no baseline, so that what a flood has left goes first too.
+    pub fn has_overflowed(&self, owner: Owner) -> bool {
+        owner == Owner::OVERFLOW
+            || owner != Owner::UNKNOWN && self.account(owner).overflowed.load(Relaxed)
     }
 
     /// Several that have grown alike pay together, since a flood may be spread over many rules.
     pub fn debtors(&self) -> Debtors {
         let growth = |(owner, account): (usize, &Account)| {
-            // Restored counters could be anybody's, so they go only to leave others the last part.
-            let restored = owner == usize::from(Owner::UNKNOWN.0);
-            let baseline =
-                if restored { self.scarce() as isize } else { account.baseline.load(Relaxed) };
+            let baseline = match Owner(owner as u16) {
+                // Restored counters could be anybody's, so they go only to leave others the last part.
+                Owner::UNKNOWN => self.scarce() as isize,
+                owner if self.has_overflowed(owner) => 0,
+                _ => account.baseline.load(Relaxed),
+            };
             let held = account.held.load(Relaxed);
             (held > 0).then_some((owner, held - baseline))
         };

@@ -69,10 +69,8 @@ impl Counter {
         let may_retry = judged && (refused || over);
         match (self.state.view(), &op.shape) {
             (View::Ledger(ledger), Shape::Ledger(shape)) => {
-                match op.charged(refused, || ledger.used(shape, now)) {
-                    true if over => ledger.add_debt(shape, now, cost, op.debt_ceiling),
-                    true => ledger.add(shape, now, cost),
-                    false => {}
+                if op.charged(refused, || ledger.used(shape, now)) {
+                    ledger.add(shape, now, cost);
                 }
                 op.outcome.used = ledger.used(shape, now);
                 op.outcome.reset_in = ledger.reset_in(shape, now);

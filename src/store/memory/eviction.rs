@@ -66,7 +66,7 @@ impl MemoryStore {
             let highest_evicted = *ranks.select_nth_unstable(count - 1).1;
             retain(&|record| {
                 let evicted = rank(record) <= highest_evicted;
-                evicted.then(|| self.budget.note_eviction(record.owner(), record.bytes()));
+                evicted.then(|| self.budget.note_eviction(record.owner()));
                 !evicted
             });
         }

@@ -76,7 +76,8 @@ impl Ledger {
     pub fn used(&self, shape: &LedgerShape, now: Micros) -> u64 {
         match self.entries().first() {
             Some(oldest) if oldest.expires - now < shape.fade => {
-                self.sum - oldest.count + scale(oldest.count, oldest.expires - now, shape.fade)
+                self.sum - oldest.count
+                    + scale(fading(oldest, shape), oldest.expires - now, shape.fade)
             }
             _ => self.sum,
         }
@@ -99,13 +100,6 @@ impl Ledger {
             }
             _ => self.push(Entry { expires, count }),
         }
-    }
-
-    /// Adds a cost that does not fit. A count that fades stops at `ceiling`, or a large one would
-    /// outweigh the limit for the whole of the next window; any other is gone on time anyway.
-    pub fn add_debt(&mut self, shape: &LedgerShape, now: Micros, cost: u64, ceiling: u64) {
-        let most = if shape.fade > 0 { ceiling - self.used(shape, now) } else { cost };
-        self.add(shape, now, cost.min(most));
     }
 
     /// Takes back the newest counts first.
@@ -139,7 +133,8 @@ impl Ledger {
             // A fading count weighs little enough some time before it is gone.
             let early = room.checked_sub(newer).map_or(0, |weight| {
                 let bound = u128::from(weight + 1) * u128::from(shape.fade);
-                (bound.saturating_sub(1) / u128::from(entry.count)) as Micros
+                let early = bound.saturating_sub(1) / u128::from(fading(entry, shape).max(1));
+                early as Micros
             });
             ready = entry.expires.saturating_sub(early);
         }
@@ -154,6 +149,11 @@ impl FromIterator<Entry> for Ledger {
         entries.into_iter().for_each(|entry| ledger.push(entry));
         ledger
     }
+}
+
+/// What a count fades from. A larger one would outweigh the limit for all of the next window.
+fn fading(entry: &Entry, shape: &LedgerShape) -> u64 {
+    entry.count.min(2 * shape.capacity)
 }
 
 /// `count × part / whole`, rounded down, for a `part` below `whole`.

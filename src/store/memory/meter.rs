@@ -18,8 +18,8 @@ pub(super) struct Level {
 /// A level that drains at a rate.
 pub(super) struct Meter {
     level: Level,
-    /// The whole of a level that a lowered limit sees only a part of. A higher limit may come back,
-    /// or be in force on another replica, so it stays until the lower one admits something.
+    /// The whole of a level that is more than a window behind, after a cut or a large debt. A higher
+    /// limit may come back, or be in force on another replica, so it stays until a hit is admitted.
     whole: Option<Level>,
 }
 
@@ -28,13 +28,12 @@ impl Meter {
     #[inline]
     pub fn drained(stored: Level, shape: &MeterShape, now: Micros) -> Self {
         let Level { amount, updated, expires } = stored;
-        let drained_in = |time: Micros| u128::from(time) * u128::from(shape.drain);
-        let left = amount.saturating_sub(drained_in(now.saturating_sub(updated)));
+        let left = stored.left(shape, now);
         // A lowered limit must not turn what the old one allowed into ages of debt: the meter is at
         // most a window behind, or as long as it was going to be anyway.
         let window_behind = level(shape, shape.capacity + shape.drain);
         if now >= expires
-            || amount <= window_behind.max(drained_in(expires.saturating_sub(updated)))
+            || amount <= window_behind.max(drained_in(shape, expires.saturating_sub(updated)))
         {
             return Self {
                 level: Level::of(if now < expires { left } else { 0 }, shape, now),
@@ -42,11 +41,15 @@ impl Meter {
             };
         }
         let expires = expires.max(updated + time_to_drain(shape, window_behind));
-        let amount = if shape.drain == 0 { left } else { left.min(drained_in(expires - now)) };
-        Self {
-            level: Level { amount, updated: now, expires },
-            whole: Some(Level { expires, ..stored }),
-        }
+        Self::partial(Level { expires, ..stored }, shape, now)
+    }
+
+    /// Shows as much of `whole` as drains before it expires.
+    fn partial(whole: Level, shape: &MeterShape, now: Micros) -> Self {
+        let most =
+            if shape.drain == 0 { u128::MAX } else { drained_in(shape, whole.expires - now) };
+        let amount = whole.left(shape, now).min(most);
+        Self { level: Level { amount, updated: now, ..whole }, whole: Some(whole) }
     }
 
     #[inline]
@@ -71,14 +74,25 @@ impl Meter {
     }
 
     pub fn add(&mut self, shape: &MeterShape, cost: u64) {
-        self.add_up_to(shape, cost, MAX_COUNT);
+        if cost > 0 {
+            let amount = raised(self.level.amount, shape, cost, MAX_COUNT);
+            *self = Self { level: Level::of(amount, shape, self.level.updated), whole: None };
+        }
     }
 
-    /// Adds a cost that does not fit, up to `ceiling`. A meter that a cut has left behind takes none.
+    /// Adds a cost that does not fit. Only the part up to `ceiling` is waited for, but all of it is
+    /// stored, or its refund would take other hits with it.
     pub fn add_debt(&mut self, shape: &MeterShape, cost: u64, ceiling: u64) {
-        if self.whole.is_none() {
-            self.add_up_to(shape, cost, ceiling.min(MAX_COUNT));
-        }
+        let (stored, now) = (self.stored(), self.level.updated);
+        let seen = raised(self.level.amount, shape, cost, ceiling.min(MAX_COUNT));
+        let expires = now + time_to_drain(shape, seen);
+        let amount = raised(stored.amount, shape, cost, MAX_COUNT);
+        *self = Self::partial(Level { amount, expires, ..stored }, shape, now);
+    }
+
+    /// Whether it holds more than it shows.
+    pub fn is_partial(&self) -> bool {
+        self.whole.is_some()
     }
 
     pub fn refund(&mut self, shape: &MeterShape, hits: u64) {
@@ -93,19 +107,24 @@ impl Meter {
             time_to_drain(shape, self.level.amount.saturating_sub(highest))
         })
     }
-
-    fn add_up_to(&mut self, shape: &MeterShape, cost: u64, most: u64) {
-        if cost > 0 {
-            let amount = (self.level.amount + level(shape, cost)).min(level(shape, most));
-            *self = Self { level: Level::of(amount, shape, self.level.updated), whole: None };
-        }
-    }
 }
 
 impl Level {
     fn of(amount: u128, shape: &MeterShape, now: Micros) -> Self {
         Self { amount, updated: now, expires: now + time_to_drain(shape, amount) }
     }
+
+    fn left(&self, shape: &MeterShape, now: Micros) -> u128 {
+        self.amount.saturating_sub(drained_in(shape, now.saturating_sub(self.updated)))
+    }
+}
+
+fn drained_in(shape: &MeterShape, time: Micros) -> u128 {
+    u128::from(time) * u128::from(shape.drain)
+}
+
+fn raised(amount: u128, shape: &MeterShape, cost: u64, most: u64) -> u128 {
+    (amount + level(shape, cost)).min(level(shape, most))
 }
 
 fn level(shape: &MeterShape, hits: u64) -> u128 {

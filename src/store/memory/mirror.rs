@@ -25,6 +25,10 @@ impl MemoryStore {
                 leases.make_up(used, expires);
                 State::Leases(leases)
             }
+            // The outcome shows only a part of this level too.
+            (State::Meter(meter), _) if meter.is_partial() && op.outcome.over => {
+                State::Meter(meter)
+            }
             (_, Shape::Meter(shape)) => {
                 let (most, by_time) = (
                     u128::from(used) * u128::from(shape.per),

@@ -104,10 +104,10 @@ impl Shard {
     }
 
     /// Stores a counter in place of whatever has its key.
-    pub fn replace(&mut self, key: Key, slot: Slot, budget: &Budget) {
+    pub fn replace(&mut self, key: Key, owner: Owner, slot: Slot, budget: &Budget) {
         let place = self.find(key);
         let heap_bytes = place.map_or(0, |place| self.blocks.get(place).slot.heap_bytes());
-        self.put(key, Owner::UNKNOWN, slot, Taken { place, heap_bytes }, budget);
+        self.put(key, owner, slot, Taken { place, heap_bytes }, budget);
     }
 
     /// Lets new keys push out idle ones before the table doubles.

@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{MemoryStore, counter::State, leases::Leases, ledger::Entry};
 use super::{meter::Level, shard::Record, slot::Slot};
-use crate::store::{Key, MAX_COUNT};
+use crate::store::{Key, MAX_COUNT, Owner};
 use crate::time::{MAX_WINDOW, Micros};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct SavedCounter {
     key: [u8; 16],
-    /// A rank for eviction, which is written as the highest and not read.
+    /// For eviction: 0 marks what a flood has left, and anything else is to be spared.
     rank: u8,
     state: SavedState,
 }
@@ -43,7 +43,10 @@ impl MemoryStore {
         self.shards.iter().map(move |shard| {
             let shard = shard.lock();
             let live = shard.iter().filter(|record| record.slot.expires() > saved_at);
-            live.map(|record| SavedCounter::of(record, saved_at)).collect()
+            live.map(|record| {
+                SavedCounter::of(record, saved_at, self.budget.has_overflowed(record.owner()))
+            })
+            .collect()
         })
     }
 
@@ -79,7 +82,8 @@ impl MemoryStore {
         let key = Key::from_bytes(saved.key);
         let place = self.shard_of(key);
         if slot.expires() > self.clock.now() {
-            self.shards[place].lock().replace(key, slot, &self.budget);
+            let owner = if saved.rank == 0 { Owner::OVERFLOW } else { Owner::UNKNOWN };
+            self.shards[place].lock().replace(key, owner, slot, &self.budget);
             self.stay_in_budget(place);
         }
         Some(())
@@ -87,7 +91,7 @@ impl MemoryStore {
 }
 
 impl SavedCounter {
-    fn of(record: &Record, saved_at: Micros) -> Self {
+    fn of(record: &Record, saved_at: Micros, overflowed: bool) -> Self {
         let left = |expires: Micros| expires.saturating_sub(saved_at);
         let entry = |entry: Entry| (left(entry.expires), entry.count);
         let state = match (&record.slot, record.slot.level()) {
@@ -104,6 +108,6 @@ impl SavedCounter {
             }
             (small, _) => SavedState::Ledger(small.small_entries().map(entry).collect()),
         };
-        Self { key: record.key().to_bytes(), rank: u8::MAX, state }
+        Self { key: record.key().to_bytes(), rank: if overflowed { 0 } else { u8::MAX }, state }
     }
 }

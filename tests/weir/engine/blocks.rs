@@ -75,3 +75,12 @@ fn one_huge_cost_leaves_a_key_at_most_a_window_behind() {
         }
     }
 }
+
+#[test]
+fn the_refund_of_a_huge_refused_cost_takes_only_that_back() {
+    for algorithm in &RATE_ALGORITHMS[..5] {
+        let rig = Rig::limit(&format!("algorithm: {algorithm}, limit: 1000, unit: day"));
+        assert!(rig.ask("user=a#900").admitted && !rig.ask("user=a#5000").admitted);
+        assert_eq!(rig.standing("user=a#-5000").remaining, 100, "{algorithm}");
+    }
+}

@@ -30,7 +30,7 @@ fn a_smaller_size_erases_nothing() {
 }
 
 #[test]
-fn a_bucket_refills_while_it_is_blocked_and_takes_refunds() {
+fn a_bucket_refills_while_it_is_blocked_and_takes_no_refund() {
     let limit = |size| format!("algorithm: token_bucket, limit: {size}, window: 100s");
     let rig = Rig::limit(&limit(100));
     assert!(rig.ask("user=a#100").admitted);
@@ -38,7 +38,7 @@ fn a_bucket_refills_while_it_is_blocked_and_takes_refunds() {
     rig.advance(10.0);
     assert!(!rig.ask("user=a").admitted && rig.ask("user=a#-5").admitted);
     rig.change_limit(&limit(100));
-    assert_eq!(rig.admitted("user=a", 100), 15);
+    assert_eq!(rig.admitted("user=a", 100), 10);
 }
 
 #[test]

@@ -76,7 +76,8 @@ fn ten_times_the_cap_on_one_rule_leaves_the_others_whole() {
 fn quotas_that_come_during_or_after_a_flood_are_whole_too() {
     let rules = format!("{QUOTAS}\n- {{key: flood, rate_limit: {{limit: 1, unit: year}}}}");
     let rig = rig(&rules);
-    flood(&rig, 50_000, |key| format!("flood={key}"));
+    flood(&rig, 21_000, |key| format!("flood={key}"));
+    assert!(rig.engine.memory_use().evictions > 0);
     rig.engine.set_policy(
         Policy::parse(&policy(&format!(
             "- {{key: new, rate_limit: {{limit: 1, unit: day}}}}\n{rules}"
@@ -116,6 +117,20 @@ fn restored_counters_are_protected_before_and_after_a_call_names_them() {
         flood(&after, 40_000, |key| format!("flood={round}{key}"));
         assert_whole(&after, 12_000, round);
     }
+}
+
+#[test]
+fn what_a_flood_has_left_goes_first_after_a_restart_too() {
+    let rules = format!("{QUOTAS}\n- {{key: flood, rate_limit: {{limit: 1, unit: year}}}}");
+    let mut rig = rig(&rules);
+    use_quotas(&rig, 2_000);
+    for round in 0..3 {
+        flood(&rig, 25_000, |key| format!("flood={round}-{key}#1000"));
+        let mut saved = Vec::new();
+        rig.engine.save(&mut saved).unwrap();
+        rig = Rig::around(engine(&rules, &rig.clock).restore(&saved).unwrap(), rig.clock);
+    }
+    assert_whole(&rig, 2_000, "after three restarts");
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Model {
         (self.capacity() + self.limit) * WINDOW
     }
 
-    /// When a bucket is due empty, if a cut has left it more than a window behind.
+    /// When a bucket is due empty, if a cut or a debt has left it more than a window behind.
     fn due_after_cut(&self, now: u64) -> Option<u64> {
         let (level, seen, due) = self.bucket;
         (now < due && level > self.window_behind().max((due - seen) * self.limit))
@@ -102,7 +102,7 @@ impl Model {
             }
             Kind::Counter => {
                 let previous = sum(&|time| time / WINDOW + 1 == now / WINDOW);
-                (previous * (WINDOW - now % WINDOW) / WINDOW
+                (previous.min(2 * self.limit) * (WINDOW - now % WINDOW) / WINDOW
                     + sum(&|time| time / WINDOW == now / WINDOW))
                     * WINDOW
             }
@@ -115,11 +115,16 @@ impl Model {
     }
 
     /// `charge` is in millionths of a hit.
-    fn record(&mut self, now: u64, charge: u64, mut refund: u64) {
+    fn record(&mut self, now: u64, charge: u64, is_debt: bool, mut refund: u64) {
         self.bucket.2 = self.due_after_cut(now).unwrap_or(self.bucket.2);
         self.bucket.0 = self.bucket.0.saturating_sub(refund * WINDOW);
-        if charge > 0 || self.due_after_cut(now).is_none() {
-            let level = self.used(now) + charge;
+        let (stored, seen, _) = self.bucket;
+        let (before, partial) = (self.used(now), self.due_after_cut(now).is_some());
+        let level = before + charge;
+        if is_debt && charge > 0 {
+            let due = now + level.min(self.window_behind()).div_ceil(self.limit);
+            self.bucket = if partial { (stored + charge, seen, due) } else { (level, now, due) };
+        } else if charge > 0 || !partial {
             self.bucket = (level, now, now + level.div_ceil(self.limit));
         }
         self.hits = self.hits.iter().copied().filter(|(time, _)| self.counts(*time, now)).collect();
@@ -141,15 +146,8 @@ impl Model {
         let needed = cost.max(1);
         let (fits, before) = (self.fits(needed, now), self.used(now));
         let leaky = matches!(self.kind, Kind::Leaky(_));
-        let room = self.window_behind().saturating_sub(before);
-        let charge = match self.kind {
-            _ if fits => cost * WINDOW,
-            _ if !billed || leaky || room == 0 => 0,
-            Kind::Token(_) if self.due_after_cut(now).is_some() => 0,
-            Kind::Token(_) | Kind::Counter => room.min(cost * WINDOW),
-            _ => cost * WINDOW,
-        };
-        self.record(now, charge, 0);
+        let debt = billed && !leaky && before < self.window_behind();
+        self.record(now, if fits || debt { cost * WINDOW } else { 0 }, !fits, 0);
 
         assert_eq!(decision.admitted, fits);
         let remaining = if fits { (self.capacity() * WINDOW - self.used(now)) / WINDOW } else { 0 };
@@ -189,7 +187,7 @@ fn compare(kind: impl Strategy<Value = Kind>) {
                 Step::Bill(cost) => model.check_charge(&rig, cost, true),
                 Step::Refund(amount) => {
                     assert!(rig.ask(&format!("user=a#-{amount}")).admitted);
-                    model.record(rig.clock.now(), 0, amount);
+                    model.record(rig.clock.now(), 0, false, amount);
                 }
                 Step::Resize(limit) => {
                     model.limit = limit;

@@ -27,6 +27,8 @@ fn every_spelling_of_an_address_matches_its_range_and_has_one_counter() {
         "[::ffff:c000:207]:80",
         "::FFFF:192.0.2.7/128",
         "10.0.0.1, 192.0.2.7",
+        "192.0.2.7,",
+        "[192.0.2.7]:80",
     ];
     let v6 =
         ["fe80::1", "[fe80::1]", "[FE80:0::1]:443", "fe80::1%eth0", "[fe80::1%2]:1", "fe80::/64"];
@@ -47,8 +49,8 @@ fn every_spelling_of_an_address_matches_its_range_and_has_one_counter() {
 fn an_exact_address_beside_ranges_matches_every_spelling() {
     let rules = [
         rule("key: ip, cidr: [0.0.0.0/0, '::/0']", 9),
-        rule("key: ip, value: 192.0.2.7", 3),
-        rule("key: ip, value: '2001:DB8::1'", 4),
+        rule("key: ip, value: 192.0.2.7/32", 3),
+        rule("key: ip, value: '2001:DB8::1', fold: case", 4),
         rule("key: text, value: 192.0.2.7", 3),
     ];
     let rig = Rig::rules(&rules.concat());
@@ -66,6 +68,13 @@ fn a_client_cannot_rotate_through_its_ipv6_network() {
         assert_eq!(admitted.sum::<usize>(), 1, "{selector}");
         assert!(rig.ask("ip=2001:db8:0:1::1").admitted);
     }
+}
+
+#[test]
+fn clients_behind_nat64_count_as_their_ipv4_addresses_would() {
+    let rig = Rig::rules(&rule("key: ip, cidr: '::/0'", 1));
+    let clients = ["64:ff9b::192.0.2.1", "64:ff9b::192.0.2.2", "64:ff9b::c000:201"];
+    assert_eq!(clients.map(|it| rig.admitted(&format!("ip={it}"), 1)), [1, 1, 0]);
 }
 
 #[test]

@@ -31,9 +31,17 @@ async fn logs_of_mistakes_and_reloads_show_none() {
     std::fs::write(&path, policy(&RULES.replace("day", "hour"))).unwrap();
     eventually("the restarts are logged", async || weir.log().matches("restarts").count() == 3)
         .await;
-    std::fs::write(&path, policy(&RULES.replace("k20002", "k20001").replace("day", "dya")))
-        .unwrap();
-    eventually("the mistakes are logged", async || weir.log().contains("4 mistakes")).await;
+    std::fs::write(
+        &path,
+        policy(
+            &RULES
+                .replace("k20002", "k20001")
+                .replace("day", "dya")
+                .replace("value: gold", "value:k20004"),
+        ),
+    )
+    .unwrap();
+    eventually("the mistakes are logged", async || weir.log().contains("5 mistakes")).await;
     for log in [weir.log(), Weir::start(files.path(), &[]).err().unwrap()] {
         assert!(!log.contains("k2000"), "{log}");
         assert_contains(&log, &["policy.yaml:3:", "did you mean `day`?", "is also defined"]);

@@ -46,6 +46,7 @@ async fn what_would_never_apply_is_refused_with_the_cause() {
     let weir = Weir::serve(&rules(&[
         "key: ip, cidr: [10.0.0.0/8, '::/0']",
         "key: user",
+        "key: net, prefix: {}",
         "key: path, value: '/a/*'",
     ]));
     for (words, cause) in [
@@ -56,6 +57,8 @@ async fn what_would_never_apply_is_refused_with_the_cause() {
         ("ip=2001:db8::/48 0", "is a range"),
         ("user=10.1.0.0/16 0", "is a range"),
         ("user=* 0", "is a pattern"),
+        ("user=bot-* 0", "is a pattern"),
+        ("net=192.0.2.1-192.0.2.9 0", "is a range"),
         ("path=/a/* 0", "is a pattern"),
     ] {
         assert_contains(&cli(&weir, &format!("set test {words}")), &[cause]);
@@ -76,6 +79,8 @@ async fn an_address_stands_for_its_network_unless_it_has_a_full_mask() {
     }
     assert_eq!(cli(&weir, "remove test ip=2001:db8::9"), "removed\n");
     assert_eq!(cli(&weir, "list"), "test ip=2001:db8::7/128: 70\ntest net=192.0.2.0/24: 24\n");
+    cli(&weir, "set test ip=2001:db8::7 0");
+    assert_eq!([size(&weir, "ip=2001:db8::7").await, size(&weir, "ip=2001:db8::8").await], [0, 0]);
 }
 
 #[tokio::test]
@@ -119,4 +124,23 @@ async fn a_later_override_of_a_shared_counter_replaces_the_earlier_on_every_repl
     );
     assert_eq!(cli(&other, "remove test path=/a/other"), "removed\n");
     eventually("both have lost it", async || size(&weir, "path=/a/c").await == 10).await;
+}
+
+#[tokio::test]
+async fn a_block_outlasts_a_wider_prefix_and_a_longer_list_or_is_logged_as_idle() {
+    let listed =
+        |more| format!("- {{key: plan, rate_limits: [{{name: m, limit: 9, unit: day}}{more}]}}");
+    let before = rules(&["key: a, prefix: {v6: 64}", "key: b, prefix: {v6: 64}"]) + &listed("");
+    let files = directory([("policy", before.as_str())]);
+    let weir = Weir::start(files.path(), &[]).unwrap();
+    ["a=2001:db8::1", "b=2001:db8::1", "plan=x"].map(|it| cli(&weir, &format!("set test {it} 0")));
+    let after = rules(&["key: a, prefix: {v6: 56}", "key: b, prefix: {v6: 128}"]);
+    std::fs::write(
+        files.path().join("policy"),
+        after + &listed(", {name: n, limit: 9, unit: hour}"),
+    )
+    .unwrap();
+    eventually("the idle one is logged", async || weir.log().contains(r#""idle":1"#)).await;
+    eventually("it reloads", async || weir.status().await["reload"]["successes"] == 2).await;
+    assert!(!weir.admits("a=2001:db8::1").await && !weir.admits("plan=x").await);
 }

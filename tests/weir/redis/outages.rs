@@ -190,3 +190,20 @@ async fn a_stall_is_answered_within_the_deadline_and_hands_out_no_second_allowan
     eventually("it is back", async || is_available(&weir).await).await;
     assert_eq!(admitted(&weir, "hundred=a", 100, 4).await, 30);
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_smaller_size_erases_nothing_from_the_local_copy() {
+    let mut redis = Redis::start("");
+    let rules = "- {key: user, rate_limit: {algorithm: token_bucket, limit: 100, unit: year}}";
+    let weir = replica(&redis.url(), &policy(rules));
+    assert_eq!(admitted(&weir, "user=a", 100, 1).await, 100);
+    let target = r#"{"domain": "test", "entries": [{"key": "user", "value": "a"}], "limit": 5}"#;
+    for method in ["PUT", "DELETE"] {
+        assert!(!weir.admits("user=a").await);
+        let line = format!("{method} /v1/overrides");
+        assert_eq!(http::send(&weir.admin, &line, &[], target.as_bytes()).await.status, 200);
+    }
+    redis.kill();
+    assert_eq!(admitted(&weir, "user=a", 10, 1).await, 0);
+}

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use super::Refusal;
 use crate::algorithm::MAX_LIMIT;
 use crate::engine::{Engine, regime::Regime};
-use crate::store::Key;
 use crate::time::Micros;
 
 const MAX_OVERRIDES: usize = 100_000;
@@ -94,17 +93,20 @@ impl Engine {
 
     /// It takes the place of any other for the same counter. Returns it as it was understood.
     pub(crate) async fn set_override(&self, mut new: Override) -> Result<Override, Refusal> {
-        let counter;
-        (new.target, counter) = self.resolve(&new.target)?;
-        let mut replaced = self.regime.load().overrides.targets(counter);
+        let given = self.overrides_of(&new.target);
+        new.target = new.target.understood(&self.regime.load().policy)?;
+        // An address's own override would keep it out of the one that its network gets.
+        let mut replaced = [given, self.overrides_of(&new.target)].concat();
         self.check_override(&new, replaced.is_empty())?;
         replaced.retain(|target| *target != new.target);
         self.push_override(&new.target, Some(&new)).await?;
         for target in &replaced {
             self.push_override(target, None).await?;
         }
+        if !replaced.is_empty() {
+            self.drop_overrides(|it| replaced.contains(&it.target));
+        }
         let mut all = self.overrides.all.lock();
-        replaced.iter().for_each(|target| _ = all.remove(target));
         let regime = self.regime.load();
         if let Ok(counter) = new.target.counter(&regime.policy, &self.secret) {
             regime.overrides.set(counter, new.clone());
@@ -116,11 +118,14 @@ impl Engine {
 
     /// Removes the overrides of the target's counter, and says whether there was one.
     pub(crate) async fn remove_override(&self, target: &OverrideTarget) -> Result<bool, Refusal> {
-        let mut targets = vec![target.clone()];
-        if let Ok((understood, counter)) = self.resolve(target) {
-            targets.extend(self.regime.load().overrides.targets(counter));
+        let mut targets = self.overrides_of(target);
+        if let (true, Ok(understood)) =
+            (targets.is_empty(), target.understood(&self.regime.load().policy))
+        {
+            targets = self.overrides_of(&understood);
             targets.push(understood);
         }
+        targets.push(target.clone());
         targets.sort();
         targets.dedup();
         let mut removed = false;
@@ -130,15 +135,11 @@ impl Engine {
         Ok(removed | self.drop_overrides(|it| targets.contains(&it.target)))
     }
 
-    /// A target that names the counter of an override that is there means that one.
-    fn resolve(&self, target: &OverrideTarget) -> Result<(OverrideTarget, Key), BadOverride> {
+    /// The overrides of the counter that `target` names as it stands.
+    fn overrides_of(&self, target: &OverrideTarget) -> Vec<OverrideTarget> {
         let regime = self.regime.load();
-        let counter = |target: &OverrideTarget| target.counter(&regime.policy, &self.secret);
-        let target = match counter(target) {
-            Ok(known) if !regime.overrides.targets(known).is_empty() => target.clone(),
-            _ => target.understood(&regime.policy)?,
-        };
-        counter(&target).map(|counter| (target, counter))
+        let counter = target.counter(&regime.policy, &self.secret);
+        counter.map(|counter| regime.overrides.targets(counter)).unwrap_or_default()
     }
 
     fn check_override(&self, new: &Override, is_more: bool) -> Result<(), BadOverride> {
@@ -182,19 +183,20 @@ impl Engine {
     ) -> Arc<Regime> {
         let all = self.overrides.all.lock();
         let regime = successor(&self.regime.load());
-        let idle = self.resize(&regime, &all);
+        self.resize(&regime, &all);
+        let idle = all.keys().filter(|target| target.understood(&regime.policy).is_err()).count();
         if idle > 0 {
-            tracing::warn!(idle, "some overrides lie idle, since the policy lacks their limits");
+            tracing::warn!(
+                idle,
+                "some overrides lie idle, since the policy has no counter for them"
+            );
         }
         self.regime.swap(regime.into())
     }
 
-    /// An override whose limit the policy lacks lies idle until a policy has it again. Returns how
-    /// many do.
-    fn resize(&self, regime: &Regime, all: &BTreeMap<OverrideTarget, Override>) -> usize {
+    /// An override whose limit the policy lacks lies idle until a policy has it again.
+    fn resize(&self, regime: &Regime, all: &BTreeMap<OverrideTarget, Override>) {
         let counter = |it: &Override| it.target.counter(&regime.policy, &self.secret).ok();
-        let applying: Vec<_> = all.values().filter_map(|it| Some((counter(it)?, it))).collect();
-        regime.overrides.replace(applying.iter().copied());
-        all.len() - applying.len()
+        regime.overrides.replace(all.values().filter_map(|it| Some((counter(it)?, it))));
     }
 }

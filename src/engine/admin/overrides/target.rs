@@ -38,7 +38,7 @@ impl OverrideTarget {
     /// unless it is written with a full mask. A value that stands for many counters is refused.
     pub(super) fn understood(&self, policy: &Policy) -> Result<Self, BadOverride> {
         let mut entries = Vec::new();
-        self.domain(policy)?.rules.walk(&self.entries(), |entry, rule, counted| {
+        let rule = self.domain(policy)?.rules.walk(&self.entries(), |entry, rule, counted| {
             let (key, value) = (text(entry.key), text(entry.value));
             let range = value.trim().parse::<IpNet>().ok().map(address::canonical);
             entries.push(check(&key, &value, range, rule, &counted).map(|()| {
@@ -46,9 +46,11 @@ impl OverrideTarget {
                 TextEntry { key, value: network.map_or(value, |it| it.to_string()) }
             }));
         });
-        let mut entries: Vec<_> = entries.into_iter().collect::<Result<_, _>>()?;
-        entries.extend_from_slice(&self.entries[entries.len()..]);
-        Ok(Self { entries, ..self.clone() })
+        let entries = entries.into_iter().collect::<Result<_, _>>()?;
+        // With its name, it still finds its limit when the list has grown.
+        let limit = self.limit(rule.map_or(&[], |rule| &rule.limits))?;
+        let listed_name = limit.name.as_deref().filter(|_| limit.listed).map(Into::into);
+        Ok(Self { domain: self.domain.clone(), entries, name: listed_name.or(self.name.clone()) })
     }
 
     fn domain<'a>(&self, policy: &'a Policy) -> Result<&'a Domain, BadOverride> {
@@ -87,11 +89,15 @@ fn check(
         // Envoy sends such values for a masked address, and the generated wiring for IPv6 clients.
         _ => key != "masked_remote_address" && range.prefix_len() != 64,
     };
+    let is_other_range = rule.reads_addresses()
+        && !matches!(counted, Counted::Address { .. })
+        && value.contains(['.', ':'])
+        && value.contains(['-', '/']);
     if rule.path.shared || matches!(rule.selector, Selector::Exact(_)) {
         Ok(())
-    } else if range.is_some_and(is_many) {
+    } else if range.is_some_and(is_many) || is_other_range {
         Err(BadOverride::Range(format!("{key}={value}")))
-    } else if value == "*" || value == rule.pattern() {
+    } else if value.contains('*') {
         Err(BadOverride::Pattern(format!("{key}={value}")))
     } else {
         Ok(())

@@ -88,12 +88,12 @@ function Ledger.is_empty(ledger)
   return ledger.sum == 0
 end
 
--- `d` is how long a count fades.
+-- `d` is how long a count fades. It does so from twice the capacity at most.
 function Ledger.used(ledger, op)
   if op.d > 0 and ledger.first <= ledger.last then
     local expires, count = entry(ledger, ledger.first)
     if expires - now < op.d then
-      return ledger.sum - count + scale(count, expires - now, op.d)
+      return ledger.sum - count + scale(min(count, 2 * op.capacity), expires - now, op.d)
     end
   end
   return ledger.sum
@@ -117,11 +117,6 @@ function Ledger.add(ledger, op, cost)
   ledger.last = ledger.last + 1
   set_entry(ledger, ledger.last, expires, count, 0)
   return expires
-end
-
--- A count that fades stops at the ceiling; any other is gone on time anyway.
-function Ledger.add_debt(ledger, op, cost)
-  return Ledger.add(ledger, op, op.d > 0 and min(cost, op.ceiling - Ledger.used(ledger, op)) or cost)
 end
 
 -- Takes back the newest counts first; with `only`, just from the entry that expires then.
@@ -159,7 +154,7 @@ function Ledger.ready_in(ledger, op, ahead)
     ready, count = entry(ledger, i)
     newer = newer - count
     if op.d > 0 and newer <= room then
-      local early, remainder = scale(room - newer + 1, op.d, count)
+      local early, remainder = scale(room - newer + 1, op.d, max(min(count, 2 * op.capacity), 1))
       ready = ready - (remainder > 0 and early or early - 1)
     end
   end

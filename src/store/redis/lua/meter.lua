@@ -1,7 +1,7 @@
 -- A meter: a level that drains by `a` hits every `b` microseconds. `c` is the longest wait, or -1.
 --
 -- The value is 'M', the level as whole hits and a part in units of 1/b, when it was last updated, and
--- when it is empty. Of a level that a lowered limit sees only a part of, `stored` has the whole.
+-- when it is empty. Of a level that is more than a window behind, `stored` has the whole.
 
 local Meter = {}
 local LONGEST_DRAIN = 6307200000000000
@@ -42,6 +42,21 @@ local function restore(meter)
   end
 end
 
+local function left(meter, op)
+  return subtract(op, meter.whole, meter.part, scale(max(now - meter.updated, 0), op.a, op.b))
+end
+
+-- Shows as much of the level as drains before it expires.
+local function show_part(meter, op)
+  meter.stored = { meter.whole, meter.part, meter.updated }
+  local whole, part = left(meter, op)
+  local most, most_part = scale(meter.expires - now, op.a, op.b)
+  if op.a > 0 and below(most, most_part, whole, part) then
+    whole, part = most, most_part
+  end
+  meter.whole, meter.part = whole, part
+end
+
 function Meter.load(key)
   local value = call('GETRANGE', key, '0', '33')
   local meter = { key = key, whole = 0, part = 0, updated = 0, expires = 0, stored = false, changed = false }
@@ -60,23 +75,16 @@ function Meter.advance(meter, op)
   end
   -- A new rate applies from the last call, so even a refusal is written down.
   meter.changed = true
-  local whole, part = subtract(op, meter.whole, meter.part, scale(max(now - meter.updated, 0), op.a, op.b))
   -- A lowered limit leaves the meter at most a window behind, or as long as it was going to be.
   local window_behind = op.capacity + op.a
   if below(window_behind, 0, meter.whole, meter.part) then
     local planned, planned_part = scale(max(meter.expires - meter.updated, 0), op.a, op.b)
     if below(planned, planned_part, meter.whole, meter.part) then
-      meter.stored = { meter.whole, meter.part, meter.updated }
       meter.expires = max(meter.expires, meter.updated + time_to_drain(op, window_behind, 0))
-      local most, most_part = scale(meter.expires - now, op.a, op.b)
-      if op.a > 0 and below(most, most_part, whole, part) then
-        whole, part = most, most_part
-      end
-      meter.whole, meter.part = whole, part
-      return
+      return show_part(meter, op)
     end
   end
-  set_level(meter, op, whole, part)
+  set_level(meter, op, left(meter, op))
 end
 
 function Meter.is_empty(meter)
@@ -104,19 +112,29 @@ function Meter.fits(meter, op, ahead)
   return whole and not below(whole, part, meter.whole, meter.part)
 end
 
-function Meter.add(meter, op, cost, most)
+local function raised(whole, part, cost, most)
+  if cost >= most - whole then
+    return most, 0
+  end
+  return whole + cost, part
+end
+
+function Meter.add(meter, op, cost)
   if cost > 0 then
-    most = most or MAX_COUNT
-    local full = cost >= most - meter.whole
-    set_level(meter, op, full and most or meter.whole + cost, full and 0 or meter.part)
+    set_level(meter, op, raised(meter.whole, meter.part, cost, MAX_COUNT))
     meter.changed = true
   end
   return 0
 end
 
--- A meter that a cut has left behind takes none.
+-- Only the part up to the ceiling is waited for, but all of it is stored, since it may be refunded.
 function Meter.add_debt(meter, op, cost)
-  return meter.stored and 0 or Meter.add(meter, op, cost, min(op.ceiling, MAX_COUNT))
+  meter.expires = now + time_to_drain(op, raised(meter.whole, meter.part, cost, min(op.ceiling, MAX_COUNT)))
+  restore(meter)
+  meter.whole, meter.part = raised(meter.whole, meter.part, cost, MAX_COUNT)
+  show_part(meter, op)
+  meter.changed = true
+  return 0
 end
 
 function Meter.remove(meter, op, amount)
