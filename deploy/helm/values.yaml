@@ -9,10 +9,12 @@ image:
 replicas: 1
 
 # Policy documents, with `---` between domains. Running pods pick up a change.
+# Keep the `|`, or Helm rewrites a value such as 1.10 before Weir sees it.
 policy: |
   domain: gateway
   descriptors:
     - key: remote_address
+      prefix: {v6: 64}
       rate_limit: {algorithm: token_bucket, limit: 100, window: 1m}
 # The name of a ConfigMap of your own, in place of `policy`.
 policyConfigMap: ""

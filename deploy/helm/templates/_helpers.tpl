@@ -19,7 +19,11 @@ metadata:
 {{- end }}
 
 {{- define "weir.replicas" -}}
-{{ kindIs "invalid" .Values.replicas | ternary 1 (int .Values.replicas) }}
+{{- $replicas := include "weir.text" .Values.replicas | default "1" }}
+{{- if not (regexMatch "^(0|[1-9][0-9]*)$" $replicas) }}
+{{- fail (printf "replicas must be a whole number, and it is %s" $replicas) }}
+{{- end }}
+{{- $replicas }}
 {{- end }}
 
 {{- /* Any value as text. Helm reads every number as a float, which `toString` gives an exponent. */}}

@@ -5,8 +5,9 @@
 {{- end }}
 
 {{- $tag := include "weir.text" (.Values.image).tag | default .Chart.AppVersion }}
-{{- if and (kindIs "float64" (.Values.image).tag) (contains "." $tag) }}
-{{- fail "put quotes around image.tag: as a number, 1.10 is 1.1" }}
+{{- /* Of the numbers, only a date cannot have been spelt another way. */}}
+{{- if and (kindIs "float64" (.Values.image).tag) (not (regexMatch "^20[0-9]{2}(0[1-9]|1[0-2])[0-9]{2,}$" $tag)) }}
+{{- fail "put quotes around image.tag: as numbers, 1.10 is 1.1 and 0123 is 83" }}
 {{- end }}
 
 {{- $host := include "weir.text" .Values.listenHost | default "0.0.0.0" | trimAll "[]" }}

@@ -1,17 +1,14 @@
 //! The calls that one read brought.
 
-use std::sync::Arc;
-use std::time::Instant;
-
 use bytes::Bytes;
 use h2::server::SendResponse;
 
 use super::Stream;
-use super::routes::{Method, Routes};
+use super::routes::Method;
 use super::unary::{Arrived, Exchange};
 use crate::call::Call;
+use crate::server::service::Terms;
 use crate::server::wire::{BadRequest, Request};
-use crate::server::{listen::Caller, service::Terms};
 
 /// More would push each other's counters out of the processor's cache.
 const MOST_TOGETHER: usize = 32;
@@ -24,15 +21,10 @@ struct Question {
     respond: SendResponse<Bytes>,
 }
 
-pub(super) fn serve(
-    streams: impl ExactSizeIterator<Item = Stream>,
-    routes: &Arc<Routes>,
-    caller: &Arc<Caller>,
-    started: Instant,
-) {
-    let exchange = Exchange { routes, caller, started };
+pub(super) fn serve(streams: impl ExactSizeIterator<Item = Stream>, exchange: &Exchange) {
+    let Exchange { routes, caller, started, .. } = exchange;
     let (mut questions, mut decided) = (Vec::with_capacity(streams.len().min(MOST_TOGETHER)), 0);
-    for stream in streams {
+    for stream in streams.take_while(|_| !caller.account.is_closed()) {
         let Some((method, stream)) = routes.route(stream, caller) else { continue };
         let Some(Arrived { message, terms, respond }) = exchange.read(stream, method) else {
             continue;
@@ -46,7 +38,7 @@ pub(super) fn serve(
                     respond,
                 });
                 if long || questions.len() == MOST_TOGETHER {
-                    decided += decide(&mut questions, &exchange);
+                    decided += decide(&mut questions, exchange);
                 }
             }
             message => {
@@ -55,7 +47,7 @@ pub(super) fn serve(
             }
         }
     }
-    decided += decide(&mut questions, &exchange);
+    decided += decide(&mut questions, exchange);
     routes.service.meters.grpc_latency.record(started.elapsed(), decided);
 }
 

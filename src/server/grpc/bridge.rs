@@ -14,7 +14,7 @@ use http_body_util::BodyExt;
 use tonic::{Status, body::Body, codegen::Service, server::NamedService};
 
 use super::{Stream, unary};
-use crate::server::listen::{Account, PEER_TIMEOUT};
+use crate::server::listen::{Account, Held, PEER_TIMEOUT};
 use crate::server::wire::BadRequest;
 
 /// About what a stream takes in tonic.
@@ -34,13 +34,17 @@ impl Bridge {
         S: NamedService + Clone + Send + Sync + 'static,
         S::Future: Send,
     {
-        let spawn = move |(mut request, respond): Stream, account| {
+        let spawn = move |(mut request, mut respond): Stream, account: Arc<Account>| {
+            let Some(held) = account.try_hold(STREAM_BYTES) else {
+                return unary::fail(&mut respond, &BadRequest::NoMemory, &account);
+            };
             // A stream can last, and a head can be large.
             let headers = std::mem::take(request.headers_mut());
             let encoding = headers.get(unary::GRPC_ENCODING).cloned();
             request.headers_mut().extend(encoding.map(|name| (unary::GRPC_ENCODING, name)));
             // tonic's generated services are always ready.
-            tokio::spawn(forward(service.clone().call(request.map(Incoming)), respond, account));
+            let response = service.clone().call(request.map(Incoming));
+            tokio::spawn(forward(response, respond, account, held));
         };
         Self { name: S::NAME, spawn: Box::new(spawn) }
     }
@@ -58,14 +62,12 @@ async fn forward(
     response: impl Future<Output = Result<Response<Body>, Infallible>>,
     mut respond: SendResponse<Bytes>,
     account: Arc<Account>,
+    _held: Held,
 ) -> Result<(), h2::Error> {
-    let begin = async {
-        let held = account.try_hold(STREAM_BYTES).ok_or(BadRequest::NoMemory)?;
-        let response = tokio::time::timeout(PEER_TIMEOUT, response).await;
-        response.map(|Ok(response)| (response, held)).map_err(|_| BadRequest::TooSlow)
+    let Ok(Ok(response)) = tokio::time::timeout(PEER_TIMEOUT, response).await else {
+        unary::fail(&mut respond, &BadRequest::TooSlow, &account);
+        return Ok(());
     };
-    let begun = begin.await.inspect_err(|error| unary::fail(&mut respond, error, &account));
-    let Ok((response, _held)) = begun else { return Ok(()) };
     let (head, mut body) = response.into_parts();
     let trailers_only = http_body::Body::is_end_stream(&body);
     let mut stream = respond.send_response(Response::from_parts(head, ()), trailers_only)?;

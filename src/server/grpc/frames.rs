@@ -22,8 +22,8 @@ const PADDED: u8 = 0x8;
 const PRIORITY: u8 = 0x20;
 
 pub(super) struct Frames {
-    /// How many resets there have been since this was last taken.
-    pub resets: u64,
+    /// The streams that have been reset since this was last taken.
+    pub resets: Vec<u32>,
     heads_begun: u64,
     /// What is still to come of the frame that is passing.
     rest: usize,
@@ -42,7 +42,7 @@ struct Header {
 
 impl Default for Frames {
     fn default() -> Self {
-        Self { resets: 0, heads_begun: 0, rest: PREFACE_BYTES, last_kind: 0, long: None }
+        Self { resets: Vec::new(), heads_begun: 0, rest: PREFACE_BYTES, last_kind: 0, long: None }
     }
 }
 
@@ -70,7 +70,7 @@ impl Frames {
             match header.kind {
                 HEADERS if header.flags & END_HEADERS != 0 => self.heads_begun += 1,
                 HEADERS | PUSH_PROMISE => break,
-                RST_STREAM => self.resets += 1,
+                RST_STREAM => self.resets.push(header.stream),
                 _ => {}
             }
             self.last_kind = header.kind;

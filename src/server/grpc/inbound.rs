@@ -10,6 +10,7 @@ use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::frames::{Frames, MAX_PAYLOAD_BYTES};
+use super::grants::Grants;
 use crate::server::listen::{Held, Socket};
 use crate::telemetry::metrics::Reason;
 
@@ -40,6 +41,7 @@ impl Progress {
 pub(super) struct Inbound {
     socket: Socket,
     progress: Arc<Progress>,
+    grants: Arc<Grants>,
     frames: Frames,
     /// These are empty, except around a long head or a frame's header that came in two reads.
     input: BytesMut,
@@ -48,9 +50,9 @@ pub(super) struct Inbound {
 }
 
 impl Inbound {
-    pub fn new(socket: Socket, progress: Arc<Progress>) -> Self {
+    pub fn new(socket: Socket, progress: Arc<Progress>, grants: Arc<Grants>) -> Self {
         let (input, output) = (BytesMut::new(), BytesMut::new());
-        Self { socket, progress, frames: Frames::default(), input, output, held: None }
+        Self { socket, progress, grants, frames: Frames::default(), input, output, held: None }
     }
 
     /// Reads into `to`, and leaves there what passes as it is. Says whether the stream goes on.
@@ -80,8 +82,9 @@ impl Inbound {
         if in_head {
             account.head.start();
         }
-        if self.frames.resets > 0 {
-            account.failures().add(Reason::Cancelled, std::mem::take(&mut self.frames.resets));
+        for stream in std::mem::take(&mut self.frames.resets) {
+            account.failures().record(Reason::Cancelled);
+            self.grants.note_reset(stream);
         }
         Poll::Ready(Ok(length > 0))
     }

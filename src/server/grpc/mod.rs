@@ -6,6 +6,7 @@ mod bridge;
 mod frames;
 #[cfg(fuzzing)]
 mod fuzzing;
+mod grants;
 mod head;
 mod health;
 mod inbound;
@@ -27,13 +28,13 @@ use h2::{RecvStream, server::SendResponse};
 use tokio::time::{sleep, timeout};
 
 use self::frames::MAX_HEAD_BYTES;
+use self::grants::Grants;
 use self::inbound::{Inbound, Progress};
-use super::listen::{Connection, PEER_TIMEOUT};
+use self::unary::Exchange;
+use super::listen::{Connection, MAX_STREAMS, PEER_TIMEOUT};
 use super::service::Service;
 use crate::{telemetry::metrics::Reason, time::jitter};
 
-/// Above the 1,024 calls that Envoy has pending at most.
-const MAX_STREAMS: u32 = 2_048;
 const WINDOW_BYTES: u32 = 2 << 20;
 
 type Stream = (http::Request<RecvStream>, SendResponse<Bytes>);
@@ -50,20 +51,21 @@ async fn try_serve(
 ) -> anyhow::Result<()> {
     let Service { config, meters, .. } = &*routes.service;
     let (account, progress) = (&caller.account, Arc::new(Progress::default()));
+    let grants = Arc::new(Grants::new(routes.service.clone()));
     let handshake = async {
         if let Some(tls) = &routes.tls {
             io.stream = tls.accept(io.stream).await?;
         }
         let handshake = h2::server::Builder::new()
-            .max_concurrent_streams(MAX_STREAMS)
+            .max_concurrent_streams(MAX_STREAMS as u32)
             // After a stall, Envoy has reset every call that it sent meanwhile. That is no attack.
-            .max_pending_accept_reset_streams(8 * MAX_STREAMS as usize)
+            .max_pending_accept_reset_streams(8 * MAX_STREAMS)
             // This counts over the whole life of a connection, which all of Envoy's clients share.
             .max_local_error_reset_streams(None)
             .initial_connection_window_size(WINDOW_BYTES)
             .initial_window_size(WINDOW_BYTES / 2)
             .max_header_list_size(MAX_HEAD_BYTES as u32)
-            .handshake(Inbound::new(io, progress.clone()));
+            .handshake(Inbound::new(io, progress.clone(), grants.clone()));
         anyhow::Ok(handshake.await?)
     };
     // Boxed, so that a connection does not carry the handshake's state for life.
@@ -115,6 +117,8 @@ async fn try_serve(
             streams.push(stream?);
         }
         seen += streams.len() as u64;
-        batch::serve(streams.drain(..), routes, &caller, started);
+        account.note_streams(streams.len(), caller.is_envoy());
+        let exchange = Exchange { routes, caller: &caller, grants: &grants, started };
+        batch::serve(streams.drain(..), &exchange);
     }
 }

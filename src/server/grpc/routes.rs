@@ -31,6 +31,18 @@ pub(super) enum Method {
     ReportLoad,
 }
 
+/// A reply as it is sent, and the lease that it grants.
+pub(super) struct Framed {
+    pub bytes: Bytes,
+    pub lease: Option<String>,
+}
+
+impl Framed {
+    pub fn of(message: &impl Message) -> Self {
+        Self { bytes: proto::frame(message), lease: None }
+    }
+}
+
 impl Routes {
     pub fn new(service: Arc<Service>, tls: Option<Arc<Tls>>) -> anyhow::Result<Self> {
         let reflection = || {
@@ -74,9 +86,10 @@ impl Routes {
         preview: Option<&Matches>,
         caller: &Caller,
         terms: Terms,
-    ) -> Result<Answer<Bytes>, BadRequest> {
+    ) -> Result<Answer<Framed>, BadRequest> {
         let answer = self.service.decide(request, preview, caller, terms)?;
-        Ok(answer.map(|reply| proto::frame(&reply.message)))
+        Ok(answer
+            .map(|reply| Framed { bytes: proto::frame(&reply.message), lease: reply.into_lease() }))
     }
 
     /// Turns a message into a framed reply.
@@ -86,7 +99,7 @@ impl Routes {
         message: Bytes,
         caller: &Caller,
         terms: Terms,
-    ) -> Result<Answer<Bytes>, BadRequest> {
+    ) -> Result<Answer<Framed>, BadRequest> {
         let service = &self.service;
         match method {
             Method::ShouldRateLimit => {
@@ -94,10 +107,8 @@ impl Routes {
             }
             Method::Release => Ok(service
                 .release(decode(message)?, caller, terms.timeout)?
-                .map(|reply| proto::frame(&reply))),
-            Method::ReportLoad => {
-                Ok(Answer::Now(proto::frame(&service.report(&decode(message)?)?)))
-            }
+                .map(|reply| Framed::of(&reply))),
+            Method::ReportLoad => Ok(Answer::Now(Framed::of(&service.report(&decode(message)?)?))),
         }
     }
 }

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use h2::server::SendResponse;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header::CONTENT_TYPE};
 
-use super::{Routes, Stream, reader::Reader, routes::Method, status};
+use super::routes::{Framed, Method};
+use super::{Routes, Stream, grants::Grants, reader::Reader, status};
 use crate::proto::{self, RateLimitResponse, rate_limit_response::Code};
 use crate::server::listen::{Account, Caller, PEER_TIMEOUT};
 use crate::server::{answer::Answer, service::Terms, wire::BadRequest};
@@ -25,6 +26,7 @@ const WAITING_CALL_BYTES: usize = 2 << 10;
 pub(super) struct Exchange<'a> {
     pub routes: &'a Arc<Routes>,
     pub caller: &'a Arc<Caller>,
+    pub grants: &'a Arc<Grants>,
     pub started: Instant,
 }
 
@@ -51,10 +53,14 @@ impl Exchange<'_> {
             let message = message.map_err(|error| explain(error, names_encoding(&request)));
             return Some(Arrived { message, terms: Terms { timeout, span }, respond });
         }
+        // Tasks that have yet to run take memory too.
+        let Some(held) = account.try_hold(WAITING_CALL_BYTES) else {
+            let message = Err(BadRequest::NoMemory);
+            return Some(Arrived { message, terms: Terms { timeout, span }, respond });
+        };
         let (routes, caller, started) = (self.routes.clone(), self.caller.clone(), self.started);
         let (encoded, mut body) = (names_encoding(&request), request.into_body());
         self.send_later(respond, method, async move {
-            let held = caller.account.try_hold(WAITING_CALL_BYTES).ok_or(BadRequest::NoMemory)?;
             let arrival = poll_fn(|cx| reader.poll(&mut body, &caller.account, cx));
             let message = tokio::time::timeout(PEER_TIMEOUT, arrival)
                 .await
@@ -73,10 +79,12 @@ impl Exchange<'_> {
         &self,
         mut respond: SendResponse<Bytes>,
         method: Method,
-        answer: Result<Answer<Bytes>, BadRequest>,
+        answer: Result<Answer<Framed>, BadRequest>,
     ) -> bool {
         match answer {
-            Ok(Answer::Now(reply)) => send(&mut respond, reply, &self.caller.account),
+            Ok(Answer::Now(reply)) => {
+                deliver(&mut respond, reply, self.caller, self.grants, || self.started)
+            }
             Err(error) => turn_away(&mut respond, method, &error, self.routes, self.caller),
             Ok(Answer::Later(reply)) => {
                 self.send_later(respond, method, async { Ok(reply.await) });
@@ -91,9 +99,10 @@ impl Exchange<'_> {
         &self,
         mut respond: SendResponse<Bytes>,
         method: Method,
-        work: impl Future<Output = Result<Bytes, BadRequest>> + Send + 'static,
+        work: impl Future<Output = Result<Framed, BadRequest>> + Send + 'static,
     ) {
         let (routes, caller, started) = (self.routes.clone(), self.caller.clone(), self.started);
+        let grants = self.grants.clone();
         tokio::spawn(async move {
             let meters = &routes.service.meters;
             tokio::select! {
@@ -103,7 +112,7 @@ impl Exchange<'_> {
                     meters.failures.record(BadRequest::Cancelled.reason());
                 },
                 reply = work => match reply {
-                    Ok(reply) => send(&mut respond, reply, &caller.account),
+                    Ok(reply) => deliver(&mut respond, reply, &caller, &grants, Instant::now),
                     Err(error) => turn_away(&mut respond, method, &error, &routes, &caller),
                 },
             }
@@ -141,7 +150,7 @@ fn turn_away(
     caller.account.failures().record(error.reason());
     let code = if routes.service.config.settings.shadow_mode { Code::Ok } else { Code::OverLimit };
     let reply = RateLimitResponse { overall_code: code.into(), ..RateLimitResponse::default() };
-    send(respond, proto::frame(&reply), &caller.account);
+    let _ = send(respond, caller.account.count_in_lots(proto::frame(&reply)));
 }
 
 #[cold]
@@ -152,12 +161,23 @@ pub(super) fn fail(respond: &mut SendResponse<Bytes>, error: &BadRequest, accoun
     }
 }
 
-/// Sending fails only when the caller has gone, and then there is nobody to tell.
-fn send(respond: &mut SendResponse<Bytes>, reply: Bytes, account: &Arc<Account>) {
-    let _ = send_reply(respond, account.count_in_lots(reply));
+fn deliver(
+    respond: &mut SendResponse<Bytes>,
+    Framed { bytes, lease }: Framed,
+    caller: &Caller,
+    grants: &Grants,
+    now: impl FnOnce() -> Instant,
+) {
+    let sent = send(respond, caller.account.count_in_lots(bytes));
+    match (lease, sent) {
+        (Some(lease), Ok(())) => grants.note_sent(respond.stream_id().into(), lease, now()),
+        (Some(lease), Err(_)) => grants.take_back(lease),
+        (None, _) => {}
+    }
 }
 
-fn send_reply(respond: &mut SendResponse<Bytes>, reply: Bytes) -> Result<(), h2::Error> {
+/// It fails only when the caller has gone, and then there is nobody to tell.
+fn send(respond: &mut SendResponse<Bytes>, reply: Bytes) -> Result<(), h2::Error> {
     let only = |name, value| {
         let mut headers = HeaderMap::with_capacity(1);
         headers.insert(name, value);

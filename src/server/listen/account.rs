@@ -8,13 +8,17 @@ use bytes::Bytes;
 use tokio::{sync::OwnedSemaphorePermit, task::AbortHandle};
 use tokio_util::sync::CancellationToken;
 
-use super::{Budget, PEER_TIMEOUT, stall::Stall};
+use super::{Budget, MAX_STREAMS, PEER_TIMEOUT, stall::Stall};
 use crate::telemetry::metrics::{Failures, Reason};
 
 /// Larger requests leave a quarter of the pool to the others.
 const SMALL_REQUEST_BYTES: usize = 16 << 10;
 /// About what `h2` keeps for a reply besides its message.
 const STREAM_BYTES: usize = 1 << 10;
+/// About what the tables of streams, requests and replies keep for a call.
+const TABLE_BYTES: usize = 2 << 10;
+/// The tables for this many calls are part of what any connection may take.
+const FREE_STREAMS: usize = 16;
 /// Small replies are counted in lots of this size, so that most of them cost an addition.
 const REPLY_LOT_BYTES: usize = 32 << 10;
 /// How long an evicted connection may take to finish its calls.
@@ -34,6 +38,9 @@ pub(in crate::server) struct Account {
     closed: AtomicBool,
     last_used: AtomicU64,
     held: AtomicUsize,
+    /// The calls that `held` and `unread` are for.
+    calls: AtomicUsize,
+    tables: AtomicUsize,
     unread: AtomicUsize,
     uncounted: AtomicUsize,
     budget: Arc<Budget>,
@@ -44,7 +51,11 @@ pub(in crate::server) struct Account {
 pub(in crate::server) struct Held(Arc<Account>, usize);
 
 /// The bytes of replies that the caller has yet to read. Dropping it gives them back.
-pub(in crate::server) struct Unread(Arc<Account>, usize);
+pub(in crate::server) struct Unread {
+    account: Arc<Account>,
+    bytes: usize,
+    calls: usize,
+}
 
 struct CountedReply {
     reply: Bytes,
@@ -67,6 +78,8 @@ impl Account {
             closed: false.into(),
             last_used: budget.accepted.load(Relaxed).into(),
             held: 0.into(),
+            calls: 0.into(),
+            tables: 0.into(),
             unread: 0.into(),
             uncounted: 0.into(),
             budget,
@@ -88,6 +101,7 @@ impl Account {
 
     pub fn hold(self: &Arc<Self>, bytes: usize) -> Held {
         self.held.fetch_add(bytes, Relaxed);
+        self.calls.fetch_add(1, Relaxed);
         self.budget.requests.used.fetch_add(bytes, Relaxed);
         Held(self.clone(), bytes)
     }
@@ -98,6 +112,10 @@ impl Account {
 
     /// Counts bytes that wait to be read.
     pub fn owe(self: &Arc<Self>, bytes: usize) -> Unread {
+        self.owe_for(1, bytes)
+    }
+
+    fn owe_for(self: &Arc<Self>, calls: usize, bytes: usize) -> Unread {
         let pool = &self.budget.replies;
         // Looking first lets a single reply of any size through.
         if pool.used.load(Relaxed) > pool.size && !self.is_closed() {
@@ -106,13 +124,15 @@ impl Account {
         pool.used.fetch_add(bytes, Relaxed);
         self.unread.fetch_add(bytes, Relaxed);
         self.replies.start();
-        Unread(self.clone(), bytes)
+        self.calls.fetch_add(calls, Relaxed);
+        Unread { account: self.clone(), bytes, calls }
     }
 
     /// Counts a reply until it has been written.
     pub fn count(self: &Arc<Self>, reply: Bytes) -> Bytes {
-        let bytes = self.uncounted.swap(0, Relaxed) + STREAM_BYTES + reply.len();
-        Bytes::from_owner(CountedReply { reply, _unread: self.owe(bytes) })
+        let lot = self.uncounted.swap(0, Relaxed) + STREAM_BYTES;
+        let unread = self.owe_for(lot / STREAM_BYTES, lot + reply.len());
+        Bytes::from_owner(CountedReply { reply, _unread: unread })
     }
 
     /// Like [`count`](Self::count), but a small reply is left to be counted with a later one.
@@ -123,6 +143,28 @@ impl Account {
         }
         self.uncounted.store(lot, Relaxed);
         reply
+    }
+
+    /// Counts `h2`'s tables, which grow to the most calls that were open at once and never shrink.
+    /// Only the end of a connection frees them.
+    pub fn note_streams(&self, arrived: usize, is_envoy: bool) {
+        let open = arrived + self.calls.load(Relaxed);
+        let bytes = open.min(MAX_STREAMS).saturating_sub(FREE_STREAMS) * TABLE_BYTES;
+        if bytes <= self.tables() {
+            return;
+        }
+        let (pool, growth) = (&self.budget.tables, bytes - self.tables.swap(bytes, Relaxed));
+        let used = pool.used.fetch_add(growth, Relaxed) + growth;
+        // Envoy would admit the calls that are cut off, and it leaves promptly when it is asked to.
+        if used > 2 * pool.size && !is_envoy {
+            self.close(Reason::TooManyConnections);
+        } else if used > pool.size {
+            self.budget.shed_tables();
+        }
+    }
+
+    pub(super) fn tables(&self) -> usize {
+        self.tables.load(Relaxed)
     }
 
     pub(super) fn unread(&self) -> usize {
@@ -158,13 +200,13 @@ impl Account {
     }
 
     pub(super) fn close(&self, reason: Reason) {
-        if !self.is_closed() {
+        if !self.closed.swap(true, Relaxed) {
             self.failures().record(reason);
         }
         self.abort();
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.closed.load(Relaxed)
     }
 
@@ -174,17 +216,25 @@ impl Account {
     }
 }
 
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.budget.tables.used.fetch_sub(self.tables(), Relaxed);
+    }
+}
+
 impl Drop for Held {
     fn drop(&mut self) {
         let Self(account, bytes) = self;
         account.held.fetch_sub(*bytes, Relaxed);
+        account.calls.fetch_sub(1, Relaxed);
         account.budget.requests.used.fetch_sub(*bytes, Relaxed);
     }
 }
 
 impl Drop for Unread {
     fn drop(&mut self) {
-        let Self(account, bytes) = self;
+        let Self { account, bytes, calls } = self;
+        account.calls.fetch_sub(*calls, Relaxed);
         account.budget.replies.used.fetch_sub(*bytes, Relaxed);
         account.replies.stop();
         if account.unread.fetch_sub(*bytes, Relaxed) > *bytes {

@@ -16,6 +16,8 @@ pub(in crate::server) struct Budget {
     pub(super) requests: Pool,
     /// Replies that callers have not read.
     pub(super) replies: Pool,
+    /// What connections keep from the most calls that they had open at once.
+    pub(super) tables: Pool,
     /// How many connections there have been, which orders their uses without a clock.
     pub(super) accepted: AtomicU64,
     pub(super) failures: Arc<Failures>,
@@ -31,13 +33,14 @@ pub(super) struct Pool {
 }
 
 impl Budget {
-    /// Requests and replies take a quarter of `max_memory`, or more if one largest call needs it.
+    /// Each pool is an eighth of `max_memory`, or more if one largest call needs it.
     pub fn start(max_memory: usize, slots: usize, failures: Arc<Failures>) -> Arc<Self> {
-        // The two are alike, so that the replies to all waiting requests fit.
+        // They are alike, so that the replies to all waiting requests fit.
         let pool = || Pool { size: (max_memory / 8).max(3 * MAX_REQUEST_BYTES), used: 0.into() };
         let budget = Arc::new(Self {
             requests: pool(),
             replies: pool(),
+            tables: pool(),
             accepted: 0.into(),
             failures,
             slots: Arc::new(Semaphore::new(slots)),
@@ -75,6 +78,15 @@ impl Budget {
         if open.iter().map(|account| account.unread()).sum::<usize>() > self.replies.size {
             let worst = open.iter().max_by_key(|account| account.unread());
             worst.inspect(|account| account.close(Reason::UnreadReplies));
+        }
+    }
+
+    /// Asks the connection with the largest tables to leave, unless those that are leaving make room.
+    pub(super) fn shed_tables(&self) {
+        let mut staying = self.accounts();
+        staying.retain(|account| !account.retire.is_cancelled() && !account.is_closed());
+        if staying.iter().map(|account| account.tables()).sum::<usize>() > self.tables.size {
+            staying.iter().max_by_key(|account| account.tables()).inspect(|it| it.evict());
         }
     }
 

@@ -1,10 +1,14 @@
 use std::time::Duration;
 
+use pbjson_types::value::Kind;
+
 use super::headers::{self, HeaderNames, header};
 use super::{Request, metadata};
 use crate::proto::RateLimitResponse;
 use crate::proto::rate_limit_response::{Code, DescriptorStatus, RateLimit, rate_limit};
 use crate::{Decision, Standing, Status, Unit};
+
+const LEASE: &str = "lease";
 
 /// What replies carry besides the statuses.
 #[derive(Clone, Debug, Default)]
@@ -54,9 +58,16 @@ impl Reply {
         }
         if let Some(lease) = &decision.lease {
             let fields = &mut message.dynamic_metadata.get_or_insert_default().fields;
-            fields.insert("lease".into(), lease.clone().into());
+            fields.insert(LEASE.into(), lease.clone().into());
         }
         Self { message, retry_after }
+    }
+
+    pub fn into_lease(self) -> Option<String> {
+        match self.message.dynamic_metadata?.fields.remove(LEASE)?.kind? {
+            Kind::StringValue(lease) => Some(lease),
+            _ => None,
+        }
     }
 
     /// Envoy writes each limit into `x-ratelimit-limit`. It does not escape the name, takes a month for

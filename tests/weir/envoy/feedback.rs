@@ -63,6 +63,22 @@ async fn the_backend_never_has_more_than_the_limit_and_no_lease_is_left() {
 
 #[tokio::test]
 #[ignore = "needs envoy"]
+async fn clients_that_leave_while_the_grant_is_on_its_way_hold_no_lease() {
+    on_each_envoy(async |_| {
+        let (envoy, weir, _app) = start("concurrency", ("lease: 30s", "lease: 1h")).await;
+        assert_eq!(envoy.get("/0", &[]).await.status, 200);
+        for pause in 0..200 {
+            let _client = send_and_stay(&envoy).await;
+            std::thread::sleep(std::time::Duration::from_micros(pause * 10));
+        }
+        assert_eq!(envoy.get("/0", &[]).await.status, 200);
+        eventually("all leases are back", async || free_leases(&weir).await == 4).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
 async fn latency_failures_and_orca_each_lower_the_rate() {
     on_each_envoy(async |_| {
         let latency = "signal: latency, target: 200ms";

@@ -133,7 +133,9 @@ async fn a_block_outlasts_a_wider_prefix_and_a_longer_list_or_is_logged_as_idle(
     let before = rules(&["key: a, prefix: {v6: 64}", "key: b, prefix: {v6: 64}"]) + &listed("");
     let files = directory([("policy", before.as_str())]);
     let weir = Weir::start(files.path(), &[]).unwrap();
-    ["a=2001:db8::1", "b=2001:db8::1", "plan=x"].map(|it| cli(&weir, &format!("set test {it} 0")));
+    for target in ["a=2001:db8::1", "b=2001:db8::1", "plan=x"] {
+        cli(&weir, &format!("set test {target} 0"));
+    }
     let after = rules(&["key: a, prefix: {v6: 56}", "key: b, prefix: {v6: 128}"]);
     std::fs::write(
         files.path().join("policy"),

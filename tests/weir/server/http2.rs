@@ -12,6 +12,7 @@ const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const RST_STREAM: u8 = 3;
 const SETTINGS: u8 = 4;
+const PING: u8 = 6;
 const GOAWAY: u8 = 7;
 const CONTINUATION: u8 = 9;
 const FRAME_BYTES: usize = 16 << 10;
@@ -122,6 +123,13 @@ impl Http2 {
     pub async fn ask(&mut self, descriptors: &str, fields: &[u8]) -> Option<Code> {
         let stream = self.call(&request(descriptors), fields);
         self.answer(stream).await
+    }
+
+    /// Waits until the server has read what was sent, or ends the connection.
+    pub async fn ping(&mut self) {
+        self.frame(PING, 0, 0, &[0; 8]);
+        self.flush().await;
+        while self.read().await.is_some_and(|(kind, ..)| kind != PING) {}
     }
 
     /// Waits until the server ends the connection, or says that it will.

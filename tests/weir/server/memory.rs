@@ -48,6 +48,31 @@ async fn clients_that_never_read_take_little_memory_and_are_closed() {
 }
 
 #[tokio::test]
+#[cfg(target_os = "linux")]
+async fn many_connections_with_many_open_calls_take_little_memory() {
+    for path in [SHOULD_RATE_LIMIT, "/grpc.health.v1.Health/Check", "/no.such/Method"] {
+        let weir = Weir::serve_with(&user_policy(THREE), &SMALL);
+        let mut envoy = Http2::connect(&weir, 65_535).await;
+        assert_eq!(envoy.ask("other=a", &[]).await, Some(Code::Ok));
+        let before = peak_mib(&weir);
+        let hog = async |_| {
+            let mut hog = Http2::connect(&weir, 0).await;
+            hog.head(path, &field("user-agent", "grpc-go", false));
+            (1..2_048).for_each(|_| _ = hog.head(path, &[]));
+            hog.flush().await;
+            // This is answered, or the connection ends, after all the heads have been read.
+            hog.ping().await;
+            hog
+        };
+        let _hogs = join_all((0..100).map(hog)).await;
+        let grown = peak_mib(&weir) - before;
+        println!("{path}: it grew by {grown} MiB");
+        assert!(grown < 64, "{path}: it grew by {grown} MiB");
+        assert_eq!(envoy.ask("other=a", &[]).await, Some(Code::Ok));
+    }
+}
+
+#[tokio::test]
 async fn large_calls_that_wait_are_bounded_and_leave_room_for_small_ones() {
     let limit = "algorithm: concurrency, limit: 1, max_wait: 1m";
     let weir = Weir::serve_with(&user_policy(limit), &SMALL);

@@ -1,6 +1,7 @@
 //! The binary, over real sockets.
 
 mod bad_requests;
+mod cancelled;
 mod cases;
 mod feedback;
 mod forwarded;

@@ -1,0 +1,62 @@
+//! Takes back the leases that a caller never received.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::server::{answer::Answer, service::Service};
+
+/// As many calls as Envoy has pending at most.
+const MOST_KEPT: usize = 1_024;
+/// A reset follows the reply that it crossed by about a round trip.
+const KEPT_FOR: Duration = Duration::from_secs(2);
+
+/// The leases that a connection was sent lately. A caller resets a call only before it has the reply,
+/// so it will never release the lease of such a call.
+pub(super) struct Grants {
+    service: Arc<Service>,
+    recent: Mutex<VecDeque<Grant>>,
+}
+
+struct Grant {
+    stream: u32,
+    sent: Instant,
+    lease: String,
+}
+
+impl Grants {
+    pub fn new(service: Arc<Service>) -> Self {
+        Self { service, recent: Mutex::default() }
+    }
+
+    pub fn note_sent(&self, stream: u32, lease: String, sent: Instant) {
+        let mut recent = self.recent.lock();
+        while recent.len() >= MOST_KEPT
+            || recent.front().is_some_and(|oldest| sent.duration_since(oldest.sent) > KEPT_FOR)
+        {
+            recent.pop_front();
+        }
+        recent.push_back(Grant { stream, sent, lease });
+    }
+
+    pub fn note_reset(&self, stream: u32) {
+        let grant = {
+            let mut recent = self.recent.lock();
+            let place = recent.iter().rposition(|grant| grant.stream == stream);
+            place.and_then(|place| recent.remove(place))
+        };
+        if let Some(Grant { lease, .. }) = grant {
+            self.take_back(lease);
+        }
+    }
+
+    pub fn take_back(&self, lease: String) {
+        let service = self.service.clone();
+        let release = async move { service.engine.release_anywhere(lease.as_bytes(), None).await };
+        if let Answer::Later(release) = Answer::started(release) {
+            tokio::spawn(release);
+        }
+    }
+}
