@@ -66,7 +66,7 @@ pub(crate) fn canonical(range: IpNet) -> IpNet {
 }
 
 /// The network of this length around `address`, unless that is a wider one already.
-pub(super) fn network(address: IpNet, length: u8) -> IpNet {
+pub(crate) fn network(address: IpNet, length: u8) -> IpNet {
     IpNet::new_assert(address.addr(), length.min(address.prefix_len())).trunc()
 }
 

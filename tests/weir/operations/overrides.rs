@@ -146,3 +146,23 @@ async fn a_block_outlasts_a_wider_prefix_and_a_longer_list_or_is_logged_as_idle(
     eventually("it reloads", async || weir.status().await["reload"]["successes"] == 2).await;
     assert!(!weir.admits("a=2001:db8::1").await && !weir.admits("plan=x").await);
 }
+
+#[tokio::test]
+async fn an_ipv6_address_also_stands_for_the_network_that_the_wiring_sends() {
+    const NETWORK: &str = "ip=2001:db8::/64";
+    let weir = Weir::serve(&rules(&["key: ip", "key: ip, value: '2001:db8:1::1'"]));
+    for words in ["ip=2001:db8::7 0", "ip=2001:DB8::8 5", "ip=2001:db8:1::1 0"] {
+        cli(&weir, &format!("set test {words}"));
+    }
+    assert!(!weir.admits(NETWORK).await && !weir.admits("ip=2001:db8::7").await);
+    assert!(weir.admits("ip=2001:db8::9").await && weir.admits("ip=2001:db8:1::/64").await);
+
+    cli(&weir, "set test ip=2001:db8::7 7");
+    assert_eq!(size(&weir, NETWORK).await, 5);
+    cli(&weir, &format!("set test {NETWORK} 20"));
+    assert_eq!((size(&weir, NETWORK).await, size(&weir, "ip=2001:db8::7").await), (20, 7));
+    for (target, left) in [(NETWORK, 5), ("ip=2001:DB8::8", 7), ("ip=2001:db8::7", 10)] {
+        assert_eq!(cli(&weir, &format!("remove test {target}")), "removed\n");
+        assert_eq!(size(&weir, NETWORK).await, left);
+    }
+}

@@ -13,8 +13,16 @@ use crate::time::Clock;
 #[derive(Default)]
 pub(in crate::engine) struct OverrideIndex {
     any: AtomicBool,
-    /// Several targets can name one counter after an edit of the policy. The smallest size comes first.
-    sizes: DashMap<Key, Vec<Override>>,
+    /// Several targets can name one counter after an edit of the policy. The one in force comes first.
+    sizes: DashMap<Key, Vec<(Reach, Override)>>,
+}
+
+/// How an override comes to apply to a counter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reach {
+    Named,
+    /// It names an address in the network that the counter is for.
+    Network,
 }
 
 impl OverrideIndex {
@@ -22,27 +30,39 @@ impl OverrideIndex {
     pub fn size(&self, counter: Key, clock: &dyn Clock) -> Option<u64> {
         let all = self.any.load(Relaxed).then(|| self.sizes.get(&counter))??;
         let live = |it: &&Override| it.expires_at.is_none() || it.is_live(clock.now());
-        all.iter().find(live).map(|it| it.limit.min(MAX_LIMIT))
+        all.iter().map(|(_, it)| it).find(live).map(|it| it.limit.min(MAX_LIMIT))
     }
 
     pub(super) fn targets(&self, counter: Key) -> Vec<OverrideTarget> {
         let all = self.sizes.get(&counter);
-        all.iter().flat_map(|all| all.iter()).map(|it| it.target.clone()).collect()
+        let named = all.iter().flat_map(|all| all.iter()).filter(|it| it.0 == Reach::Named);
+        named.map(|(_, it)| it.target.clone()).collect()
     }
 
-    pub(super) fn set(&self, counter: Key, only: Override) {
+    pub(super) fn set(&self, counter: Key, reach: Reach, new: Override) {
         self.any.store(true, Relaxed);
-        self.sizes.insert(counter, vec![only]);
+        let mut all = self.sizes.entry(counter).or_insert_with(|| Vec::with_capacity(1));
+        all.retain(|(other, it)| {
+            *other != reach || reach != Reach::Named && it.target != new.target
+        });
+        all.push((reach, new));
+        rank(&mut all);
     }
 
-    pub(super) fn replace<'a>(&self, all: impl Iterator<Item = (Key, &'a Override)>) {
+    pub(super) fn replace<'a>(&self, all: impl Iterator<Item = (Key, Reach, &'a Override)>) {
         let mut by_counter = BTreeMap::<_, Vec<_>>::new();
-        all.for_each(|(counter, it)| by_counter.entry(counter).or_default().push(it.clone()));
+        for (counter, reach, it) in all {
+            by_counter.entry(counter).or_default().push((reach, it.clone()));
+        }
         self.sizes.retain(|counter, _| by_counter.contains_key(counter));
         self.any.store(!by_counter.is_empty(), Relaxed);
         for (counter, mut all) in by_counter {
-            all.sort_by_key(|it| it.limit);
+            rank(&mut all);
             self.sizes.insert(counter, all);
         }
     }
+}
+
+fn rank(overrides: &mut [(Reach, Override)]) {
+    overrides.sort_by_key(|(reach, it)| (*reach, it.limit));
 }

@@ -108,8 +108,8 @@ impl Engine {
         }
         let mut all = self.overrides.all.lock();
         let regime = self.regime.load();
-        if let Ok(counter) = new.target.counter(&regime.policy, &self.secret) {
-            regime.overrides.set(counter, new.clone());
+        for (counter, reach) in new.target.counters(&regime.policy, &self.secret) {
+            regime.overrides.set(counter, reach, new.clone());
         }
         all.insert(new.target.clone(), new.clone());
         self.overrides.unsaved.store(true, Relaxed);
@@ -196,7 +196,9 @@ impl Engine {
 
     /// An override whose limit the policy lacks lies idle until a policy has it again.
     fn resize(&self, regime: &Regime, all: &BTreeMap<OverrideTarget, Override>) {
-        let counter = |it: &Override| it.target.counter(&regime.policy, &self.secret).ok();
-        regime.overrides.replace(all.values().filter_map(|it| Some((counter(it)?, it))));
+        regime.overrides.replace(all.values().flat_map(|it| {
+            let counters = it.target.counters(&regime.policy, &self.secret);
+            counters.map(move |(counter, reach)| (counter, reach, it))
+        }));
     }
 }

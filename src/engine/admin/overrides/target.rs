@@ -1,9 +1,11 @@
 //! Which counter an override is for.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::BadOverride;
+use super::{BadOverride, index::Reach};
 use crate::call::Entry;
 use crate::policy::{Counted, Domain, Limit, Policy, Rule, Selector, address};
 use crate::store::{Key, Secret};
@@ -32,6 +34,35 @@ impl OverrideTarget {
         let matched = self.domain(policy)?.find(&self.entries(), secret);
         let limit = self.limit(matched.rule.map_or(&[], |rule| &rule.limits))?;
         Ok(matched.address_key.unwrap_or(matched.key).with(limit.tag))
+    }
+
+    /// Every counter that an override of it applies to.
+    pub(super) fn counters(
+        &self,
+        policy: &Policy,
+        secret: &Secret,
+    ) -> impl Iterator<Item = (Key, Reach)> + use<> {
+        let named = self.counter(policy, secret).ok();
+        let network = self.by_network(policy).and_then(|it| it.counter(policy, secret).ok());
+        let network = network.filter(|_| network != named);
+        named.map(|it| (it, Reach::Named)).into_iter().chain(network.map(|it| (it, Reach::Network)))
+    }
+
+    /// As the generated wiring spells it, if that differs. It sends an IPv6 client's /64 to a rule
+    /// that counts values as bytes.
+    fn by_network(&self, policy: &Policy) -> Option<Self> {
+        let mut entries = Vec::new();
+        self.domain(policy).ok()?.rules.walk(&self.entries(), |entry, rule, _| {
+            let (key, value) = (text(entry.key), text(entry.value));
+            let counts_bytes =
+                !rule.reads_addresses() && !matches!(rule.selector, Selector::Exact(_));
+            let address = value.parse().map(|it: IpAddr| IpNet::from(it.to_canonical())).ok();
+            let client =
+                address.filter(|it| counts_bytes && address::Prefix::default().of(*it) == 64);
+            let value = client.map_or(value, |it| address::network(it, 64).to_string());
+            entries.push(TextEntry { key, value });
+        })?;
+        (entries != self.entries).then(|| Self { entries, ..self.clone() })
     }
 
     /// What an operator means by it: an address stands for the network that it is counted with,
