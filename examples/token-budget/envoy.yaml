@@ -61,12 +61,20 @@ static_resources:
                     end
                   end
           # Before Envoy 1.40, hits_addend takes only a number, and %RESP()% gives text.
-          - name: envoy.filters.http.header_to_metadata
+          - name: weir.bill
             typed_config:
-              "@type": type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
-              response_rules:
-              - header: x-tokens-used
-                on_header_present: {metadata_namespace: bill, key: tokens, type: NUMBER}
+              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+              default_source_code:
+                inline_string: |
+                  -- Envoy sends no bill at all for more than this.
+                  local MOST = 1000000000
+
+                  function envoy_on_response(response)
+                    local tokens = tonumber(response:headers():get("x-tokens-used") or "")
+                    if tokens then
+                      response:streamInfo():dynamicMetadata():set("bill", "tokens", math.min(tokens, MOST))
+                    end
+                  end
           - name: envoy.filters.http.ratelimit
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit

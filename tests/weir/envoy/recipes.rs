@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::raw::Backend;
 use crate::support::envoy::{Envoy, generated, on_each_envoy, with_istio_patches};
-use crate::support::{assert_contains, free_port, in_repo, weir::Weir};
+use crate::support::{assert_contains, eventually, free_port, in_repo, weir::Weir};
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(in_repo(path)).unwrap()
@@ -117,4 +117,18 @@ fn no_circuit_breaker_keeps_calls_from_weir() {
     for config in examples.map(Envoy::config).into_iter().chain(others.map(read)) {
         assert_contains(&config, &["max_requests: 1000000000, max_pending_requests: 1000000000"]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_bill_above_envoys_bound_still_uses_up_the_budget() {
+    let config = Envoy::config("token-budget").replace(r#""600""#, r#""2000000000""#);
+    on_each_envoy(async |_| {
+        let weir =
+            Weir::serve(&read("examples/token-budget/policy.yaml").replace("1000", "900000000"));
+        let envoy = Envoy::start(&config, &weir.grpc, free_port()).await;
+        assert_eq!(envoy.get("/", &[]).await.status, 200);
+        eventually("the bill arrives", async || envoy.get("/", &[]).await.status == 429).await;
+    })
+    .await;
 }
