@@ -57,16 +57,16 @@ impl EnvoyConfig {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (policy, domain) = self.policy.load(|options| options)?;
         let keys = Keys { map: self.map, routes: self.route };
-        let filters = Filters::of(&policy, &domain, &keys, self.timeout)?;
+        let filters = Filters::of(&policy, &domain, &keys, self.timeout, self.trusted_hops)?;
         super::print(if self.istio {
             let gateway = Gateway {
                 namespace: self.namespace,
                 label: self.selector,
                 version: self.istio_version,
             };
-            istio(&filters, self.trusted_hops, &gateway, &self.weir)?
+            istio(&filters, &gateway, &self.weir)?
         } else {
-            bootstrap(&filters, self.trusted_hops, self.listen, &self.weir, &self.upstream)
+            bootstrap(&filters, self.listen, &self.weir, &self.upstream)
         })
     }
 }

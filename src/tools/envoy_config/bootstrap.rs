@@ -7,7 +7,6 @@ use crate::net::Address;
 
 pub(crate) fn bootstrap(
     filters: &Filters,
-    trusted_hops: u32,
     listen: SocketAddr,
     weir: &Address,
     app: &Address,
@@ -16,7 +15,7 @@ pub(crate) fn bootstrap(
     let (listen, timeout) =
         (socket(&Address::Tcp(listen.to_string())), seconds(filters.route_timeout));
     let (manager, limits) =
-        (indent(&manager(true, trusted_hops), 10), indent(&filters.rate_limits(), 14));
+        (indent(&manager(true, filters.trusted_hops), 10), indent(&filters.virtual_host(), 14));
     let (weir, app) = (item(&weir_cluster(weir), 2), item(&cluster("app", app), 2));
     format!(
         r#"static_resources:

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::{Result, bail, ensure};
 
 use super::routes::{self, GENERIC_KEY, Route, may_match};
-use super::source::{SOURCES, Source};
+use super::source::{SOURCES, Source, capitalized};
 use crate::policy::{Rule, Rules, Selector};
 
 pub(super) type Descriptor<'a> = Vec<(&'a str, Source)>;
@@ -42,8 +42,8 @@ impl Keys {
                 Selector::Exact(_) | Selector::Wildcard(_) => {
                     let value = &rule.path.value;
                     let fits = |spelling: String| source.never_gives(&spelling).is_none();
-                    let folds = rule.fold.case
-                        && (fits(value.to_lowercase()) || fits(value.to_uppercase()));
+                    let cases = [value.to_lowercase(), value.to_uppercase(), capitalized(value)];
+                    let folds = rule.fold.case && cases.into_iter().any(fits);
                     source.never_gives(value).filter(|_| !folds)
                 }
                 Selector::Ranges(_) => matches!(source, Source::Path | Source::Method)

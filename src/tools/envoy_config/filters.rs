@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::descriptors::{Keys, has_effect};
-use super::source::{Source, expression};
+use super::source::{CREDENTIAL_HEADER, Source, expression};
 use super::{
     TYPES, indent, item, quote,
-    script::{lease_script, script},
+    script::{Settings, lease_script, script},
     seconds,
 };
 use crate::algorithm::{Algorithm, Wait};
@@ -28,12 +28,15 @@ pub(crate) struct Filters {
     descriptors: Vec<String>,
     script: String,
     timeout: Duration,
+    pub(super) trusted_hops: u32,
     pub(super) route_timeout: Duration,
     /// How long a request that holds a lease may last.
     within_lease: Option<Duration>,
     /// Envoy is to call again when the stream ends.
     pub(super) calls_at_the_end: bool,
     pub(super) reads_path: bool,
+    /// The script adds [`CREDENTIAL_HEADER`].
+    reads_credential: bool,
     /// Envoy is to make requests wait.
     delays: bool,
     /// A controller steers by what the application says of its load.
@@ -41,7 +44,13 @@ pub(crate) struct Filters {
 }
 
 impl Filters {
-    pub fn of(policy: &Policy, name: &str, keys: &Keys, timeout: Duration) -> Result<Self> {
+    pub fn of(
+        policy: &Policy,
+        name: &str,
+        keys: &Keys,
+        timeout: Duration,
+        trusted_hops: u32,
+    ) -> Result<Self> {
         let domain = policy.domain(name.as_bytes()).context("the policy lacks the domain")?;
         let mut rules = Vec::new();
         domain.rules.visit(&mut |rule| rules.push(rule));
@@ -70,26 +79,35 @@ impl Filters {
         descriptors.extend(within_lease.map(|_| at_the_end(&[RELEASE.into()])));
         descriptors.extend(steered().map(|controller| report(&controller.name)));
         let delays = limits().any(|limit| limit.algorithm.wait() == Some(Wait::Caller));
+        let queues = limits().filter(|limit| limit.algorithm.wait() == Some(Wait::Server));
+        let hold_with_lease =
+            within_lease.and(queues.map(hold).max()).map(|it| it.min(LONGEST_HOLD) + timeout);
+        let settings = Settings { trusted_hops, delays, hold_with_lease };
         let hold = limits().map(hold).max().unwrap_or_default().min(LONGEST_HOLD);
         Ok(Self {
             domain: name.into(),
             calls_at_the_end: descriptors.len() > at_the_start.len(),
             descriptors,
-            script: script(&at_the_start, &keys.routes, &rules, delays)?,
+            script: script(&at_the_start, &keys.routes, &rules, &settings)?,
+            trusted_hops,
             timeout: timeout + hold,
             route_timeout: within_lease.map_or(ROUTE_TIMEOUT, |it| it.min(ROUTE_TIMEOUT)),
             within_lease,
             reads_path: (at_the_start.iter().flatten())
                 .any(|(_, source)| matches!(source, Source::Path | Source::Routed(_))),
+            reads_credential: at_the_start.iter().flatten().any(|it| it.1.is_credential()),
             delays,
             reads_load: steered().any(|it| matches!(it.signal, Some((Signal::Utilization, _)))),
         })
     }
 
-    /// For the virtual host. The filter has this field only from Envoy 1.36.
-    pub(super) fn rate_limits(&self) -> String {
+    /// The virtual host's fields. The filter has `rate_limits` only from Envoy 1.36.
+    pub(super) fn virtual_host(&self) -> String {
         let items: String = self.descriptors.iter().map(|it| item(it, 0)).collect();
-        format!("rate_limits:\n{items}")
+        let removal = self
+            .reads_credential
+            .then(|| format!("request_headers_to_remove: [{CREDENTIAL_HEADER}]\n"));
+        format!("{}rate_limits:\n{items}", removal.unwrap_or_default())
     }
 
     /// Those that go before the router. `service` is the value of `envoy_grpc`.

@@ -23,12 +23,7 @@ pub(crate) struct Gateway {
     pub version: Option<u32>,
 }
 
-pub(crate) fn istio(
-    filters: &Filters,
-    trusted_hops: u32,
-    gateway: &Gateway,
-    weir: &Address,
-) -> Result<String> {
+pub(crate) fn istio(filters: &Filters, gateway: &Gateway, weir: &Address) -> Result<String> {
     let (oldest, what) = if filters.calls_at_the_end {
         (OLDEST_FOR_CALLS_AT_THE_END, "Releasing leases and reporting load need")
     } else {
@@ -46,14 +41,14 @@ pub(crate) fn istio(
     };
     let settings = format!(
         "typed_config:\n  \"@type\": {TYPES}.filters.network.http_connection_manager.v3.HttpConnectionManager\n{}",
-        indent(&manager(filters.reads_path, trusted_hops), 2)
+        indent(&manager(filters.reads_path, filters.trusted_hops), 2)
     );
     patches += &patch("NETWORK_FILTER", &listener(""), "MERGE", &settings);
     let router = listener("subFilter: {name: envoy.filters.http.router}");
     for filter in filters.list(&service) {
         patches += &patch("HTTP_FILTER", &router, "INSERT_BEFORE", &filter);
     }
-    patches += &patch("VIRTUAL_HOST", "", "MERGE", &filters.rate_limits());
+    patches += &patch("VIRTUAL_HOST", "", "MERGE", &filters.virtual_host());
     let [namespace, label, value] =
         [&gateway.namespace, &gateway.label.0, &gateway.label.1].map(|it| quote(it));
     Ok(format!(
@@ -78,7 +73,10 @@ fn service(weir: &Address) -> Result<(String, String)> {
         let cluster = weir_cluster(weir) + "\nconnect_timeout: 1s";
         return Ok(("{cluster_name: weir}".into(), patch("CLUSTER", "", "ADD", &cluster)));
     }
-    ensure!(host.contains('.') && !host.ends_with(".svc") && !host.ends_with('.'), FULL_NAME);
+    // DNS would complete each of these in a pod, but Istio has no cluster of such a name.
+    let is_short = host.split('.').count() < 3
+        || [".", ".svc", ".svc.cluster"].iter().any(|end| host.ends_with(end));
+    ensure!(!is_short && host == host.to_lowercase(), FULL_NAME);
     let cluster = quote(&format!("outbound|{port}||{host}"));
     Ok((format!("{{cluster_name: {cluster}, authority: {}}}", quote(host)), String::new()))
 }

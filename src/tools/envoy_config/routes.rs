@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use super::Source;
 use crate::policy::{Rule, RulePath, Selector};
@@ -36,14 +37,15 @@ impl FromStr for Route {
     }
 }
 
-/// The routes of which a request takes one: those of a key at one depth, longest prefix first.
+/// The routes of which a request takes one: those of a key, longest prefix first. Where the key is nested
+/// in itself, each depth has its own choice.
 pub(super) type Choice<'a> = Vec<(&'a str, Vec<&'a Route>)>;
 
 pub(super) fn choices<'a>(routes: &'a [Route], rules: &[&Rule]) -> Vec<Choice<'a>> {
     let mut levels = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for route in routes {
         let matching = rules.iter().filter(|rule| may_match(rule, &route.key, &route.value));
-        let depth = matching.map(|rule| rule.path.levels().len()).min();
+        let depth = matching.map(|rule| depth(&rule.path)).min();
         let level = levels.entry((&route.key, depth)).or_default();
         level.entry(Reverse(&*route.prefix)).or_default().push(route);
     }
@@ -57,16 +59,32 @@ pub(super) fn may_match(rule: &Rule, key: &str, text: &str) -> bool {
 
 /// The values of `generic_key` that have an alternative, so they cannot all mean every request.
 pub(super) fn alternatives<'a>(rules: &[&'a Rule]) -> BTreeSet<&'a str> {
-    // Values of other keys narrow a constant down to some requests, as `path=/a` does.
-    let scope = |path: &'a RulePath| {
-        let (constants, others): (Vec<_>, Vec<_>) =
-            path.levels().into_iter().partition(|it| *it.key == *GENERIC_KEY);
-        let narrowing = others.into_iter().filter(|it| !it.value.is_empty());
-        (narrowing.map(|it| (&it.key, &it.value)).collect::<Vec<_>>(), constants.len())
+    let constants = rules.iter().filter(|rule| *rule.path.key == *GENERIC_KEY);
+    let constants =
+        Vec::from_iter(constants.map(|it| (&it.path, depth(&it.path), it.path.levels())));
+    let has_alternative = |(path, depth, levels): &&(&Arc<RulePath>, usize, Vec<&RulePath>)| {
+        constants.iter().any(|(other, its_depth, its_levels)| {
+            other.value != path.value && its_depth == depth && !exclusive(levels, its_levels)
+        })
     };
-    let mut scopes = BTreeMap::<_, BTreeSet<_>>::new();
-    for rule in rules.iter().filter(|rule| *rule.path.key == *GENERIC_KEY) {
-        scopes.entry(scope(&rule.path)).or_default().insert(&*rule.path.value);
-    }
-    scopes.into_values().filter(|values| values.len() > 1).flatten().collect()
+    constants.iter().filter(has_alternative).map(|(path, ..)| &*path.value).collect()
+}
+
+/// How often its key occurs on the way down to it.
+fn depth(path: &RulePath) -> usize {
+    path.levels().iter().filter(|level| level.key == path.key).count()
+}
+
+/// Whether the values of other keys keep each request from one of two rules, as `path=/a` and `path=/b` do.
+fn exclusive(one: &[&RulePath], other: &[&RulePath]) -> bool {
+    let parent = |level: &RulePath| level.parent.as_ref().map(|parent| parent.id);
+    let is_exact = |level: &RulePath| !level.value.is_empty() && !level.value.contains('*');
+    let exclude = |a: &RulePath, b: &RulePath| {
+        // Of siblings, an entry picks only one.
+        a.key == b.key
+            && a.value != b.value
+            && (parent(a) == parent(b) || is_exact(a) && is_exact(b))
+    };
+    let mut narrowing = one.iter().filter(|level| *level.key != *GENERIC_KEY);
+    narrowing.any(|a| other.iter().any(|b| exclude(a, b)))
 }

@@ -1,5 +1,6 @@
 //! Where the value of a key comes from, and the action with which Envoy sends it.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use http::HeaderName;
@@ -8,6 +9,9 @@ use super::{TYPES, quote};
 
 pub(super) const SOURCES: &str =
     "header:NAME, whole-header:NAME, address, path, method, host or const:TEXT";
+
+/// Where `lua/authorization.lua` leaves what is counted of `authorization`.
+pub(super) const CREDENTIAL_HEADER: &str = "x-weir-authorization";
 
 /// One value of these has commas in it.
 const HEADERS_WITH_COMMAS: [&str; 7] = [
@@ -79,9 +83,20 @@ impl Source {
         }
     }
 
-    /// The client decides how long the value is.
-    pub(super) fn is_unbounded(&self) -> bool {
-        !matches!(self, Self::Address | Self::Constant(_) | Self::Routed(_))
+    /// The header that holds the value, if the client decides how long that is.
+    pub(super) fn header_name(&self) -> Option<&str> {
+        match self {
+            Self::Header { name, .. } => Some(name.as_str()),
+            Self::Path => Some(":path"),
+            Self::Method => Some(":method"),
+            Self::Host => Some(":authority"),
+            Self::Address | Self::Constant(_) | Self::Routed(_) => None,
+        }
+    }
+
+    /// The script reads the header as a scheme and a credential.
+    pub(super) fn is_credential(&self) -> bool {
+        matches!(self, Self::Header { name, commas: false } if name == "authorization")
     }
 
     pub(super) fn action(&self, key: &str) -> String {
@@ -96,7 +111,8 @@ impl Source {
             // `request_headers` would let a request skip its limit by leaving the header out, and
             // metadata would show credentials to access log services.
             Self::Header { name, .. } => {
-                let name = quote(name.as_str());
+                let name =
+                    quote(if self.is_credential() { CREDENTIAL_HEADER } else { name.as_str() });
                 expression(
                     key,
                     &format!(
@@ -123,14 +139,19 @@ impl Source {
             value.chars().all(|it| it.is_ascii_alphanumeric() || it == '*' || others.contains(it))
         };
         let (fits, spelling) = match self {
-            Self::Header { commas, name } => (
-                *commas || name == "authorization" || !value.contains(','),
+            Self::Header { .. } if self.is_credential() => (
+                is_credential(value),
+                "authorization is counted as a scheme with only its first letter in upper case, a space and the bare credential, as in `Token abc`",
+            ),
+            Self::Header { commas, .. } => (
+                *commas || !value.contains(','),
                 "a header with a comma is rejected as a list, unless its source is whole-header:NAME",
             ),
+            // `addresses::check` knows which spellings each rule gets.
             Self::Address => (
                 value.contains('*')
-                    || value.parse::<std::net::IpAddr>().is_ok()
-                    || is_network(value),
+                    || value.parse::<IpAddr>().is_ok()
+                    || value.parse::<ipnet::Ipv6Net>().is_ok(),
                 "an address is an IP address, and `cidr` matches a range",
             ),
             Self::Path => (
@@ -140,9 +161,17 @@ impl Source {
             Self::Method => {
                 (only("-_") && value == value.to_uppercase(), "a method is in upper case")
             }
+            Self::Host if value.starts_with('[') || value.ends_with(']') => (
+                value.contains('*') && only("[]:") && value == value.to_lowercase()
+                    || is_ipv6_host(value),
+                "an IPv6 host is in brackets, in lower case and in its shortest form, as in `[2001:db8::1]`, without a port",
+            ),
+            Self::Host if ends_in_a_number(value) && !value.contains('*') => (
+                value.parse::<Ipv4Addr>().is_ok(),
+                "an IPv4 host is four decimal numbers without leading zeros",
+            ),
             Self::Host => (
-                value == value.to_lowercase()
-                    && (only("-_.") && !value.ends_with('.') || value.ends_with(']')),
+                value == value.to_lowercase() && only("-_.") && !value.ends_with('.'),
                 "a host is in lower case, without a port or a final dot",
             ),
             Self::Constant(_) | Self::Routed(_) => return None,
@@ -151,9 +180,43 @@ impl Source {
     }
 }
 
-/// As `lua/address.lua` writes an IPv6 client.
-fn is_network(value: &str) -> bool {
-    value.parse::<ipnet::Ipv6Net>().is_ok_and(|it| it.prefix_len() == 64)
+/// As `lua/authorization.lua` writes a scheme.
+pub(super) fn capitalized(text: &str) -> String {
+    let mut text = text.to_ascii_lowercase();
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
+/// As `lua/authorization.lua` writes a header.
+fn is_credential(value: &str) -> bool {
+    let Some((scheme, credential)) = value.split_once(' ') else { return !value.contains(',') };
+    let is_name =
+        |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
+    let parameter = credential.trim_end_matches(['=', '*']).split_once('=');
+    let has_parameter =
+        parameter.is_some_and(|(name, value)| is_name(name) && !value.starts_with('='));
+    let is_padded = credential.contains('*') || credential.len().is_multiple_of(4);
+    scheme == capitalized(scheme)
+        && (scheme != "Basic" || is_padded)
+        && !has_parameter
+        && !credential.starts_with(' ')
+        && !credential.contains([';', '"'])
+}
+
+/// As `lua/host.lua` writes an IPv6 address.
+fn is_ipv6_host(value: &str) -> bool {
+    let address = value.trim_matches(['[', ']']).parse::<Ipv6Addr>();
+    address.is_ok_and(|it| it.to_ipv4_mapped().is_none() && value == format!("[{it}]"))
+}
+
+fn ends_in_a_number(host: &str) -> bool {
+    let last = host.rsplit('.').next().unwrap_or(host);
+    match last.strip_prefix("0x") {
+        Some(digits) => digits.chars().all(|it| it.is_ascii_hexdigit()),
+        None => !last.is_empty() && last.chars().all(|it| it.is_ascii_digit()),
+    }
 }
 
 /// As `lua/path.lua` writes a path.

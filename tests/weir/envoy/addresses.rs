@@ -83,3 +83,31 @@ async fn a_range_under_one_path_does_not_let_a_client_rotate_under_another() {
         expect(&site, path, &[("2001:db8::1", true), ("2001:db8::2", false)]).await;
     }
 }
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_forwarded_address_with_a_port_is_that_address() {
+    let rules = "- {key: address, ONCE}
+- {key: address, value: '2001:db8:9::7', rate_limit: {limit: 0, window: 1h}}
+- {key: address, cidr: 192.0.2.0/24, rate_limit: {limit: 0, window: 1h}}";
+    on_each_output(async |output| {
+        let site = Site::start(output, rules, "--trusted-hops 1").await;
+        let clients = [
+            ("192.0.2.7:4001", false),
+            ("[::ffff:192.0.2.7]:4001", false),
+            ("[2001:DB8:9:0::7]:4001", false),
+            ("198.51.100.1:4001", true),
+            ("198.51.100.2:4001", true),
+            ("198.51.100.2", false),
+            ("[2001:db8::7]:4001", true),
+            ("[2001:db8::8]", false),
+            ("2001:db8::9", false),
+            // The client wrote the address that has a port.
+            ("198.51.100.3:1, 192.0.2.7", false),
+            ("198.51.100.4:1, unknown", true),
+            ("198.51.100.5:1, unknown", false),
+        ];
+        expect(&site, "/", &clients).await;
+    })
+    .await;
+}

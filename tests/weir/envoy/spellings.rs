@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::raw::Protocol::{Http2, Http10, Http11};
 use super::raw::Request;
 use super::site::{Output, Site, on_each_output};
+use crate::support::http;
 
 const RULES: &str = "- {key: user, value: ann, ONCE}
 - {key: token, value: Bearer abc, ONCE}
@@ -233,9 +234,17 @@ fn add_noise(random: &mut Rng, request: &mut Request) {
     random.shuffle(&mut request.headers);
 }
 
-/// Turns on Envoy's OpenTelemetry tracer, which hands a client's trace headers on to Weir.
-fn traced(config: String, _: &str) -> String {
+/// Otherwise each request that Envoy rejects takes a second.
+fn closing_at_once(config: String, _: &str) -> String {
     let mut config: Value = serde_saphyr::from_str(&config).unwrap();
+    let filters = &mut config["static_resources"]["listeners"][0]["filter_chains"][0]["filters"];
+    filters[0]["typed_config"]["delayed_close_timeout"] = "0s".into();
+    config.to_string()
+}
+
+/// Turns on Envoy's OpenTelemetry tracer, which hands a client's trace headers on to Weir.
+fn traced(config: String, backend: &str) -> String {
+    let mut config: Value = serde_json::from_str(&closing_at_once(config, backend)).unwrap();
     let resources = &mut config["static_resources"];
     let tracer = json!({
         "@type": "type.googleapis.com/envoy.config.trace.v3.OpenTelemetryConfig",
@@ -243,8 +252,6 @@ fn traced(config: String, _: &str) -> String {
         "service_name": "site",
     });
     let manager = &mut resources["listeners"][0]["filter_chains"][0]["filters"][0]["typed_config"];
-    // Otherwise each malformed HTTP/2 request takes a second.
-    manager["delayed_close_timeout"] = "0s".into();
     manager["tracing"] =
         json!({"provider": {"name": "envoy.tracers.opentelemetry", "typed_config": tracer}});
     resources["clusters"].as_array_mut().unwrap().push(json!({"name": "collector"}));
@@ -342,5 +349,128 @@ async fn fold_takes_in_the_spellings_that_are_left() {
         ("/", "bob", 200),
     ] {
         assert_eq!(site.status(path, &[("x-user", user)]).await, status, "{path} {user}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_credential_has_one_spelling() {
+    on_each_output(async |output| {
+        let site = Site::start_with(
+            output,
+            "- {key: k, ONCE}",
+            "--map k=header:authorization",
+            closing_at_once,
+        )
+        .await;
+        for (counted, first, others) in [
+            (
+                "Basic YW5uOnB3ZA==",
+                "Basic YW5uOnB3ZA==",
+                &["basic YW5uOnB3ZA", "BASIC  YW5uOnB3ZA==="][..],
+            ),
+            (
+                "Token abc",
+                "Token token=abc",
+                &[
+                    r#"Token token="a\bc""#,
+                    "Token token=abc, n=1",
+                    "token abc",
+                    "Token n=2,,TOKEN = abc",
+                ],
+            ),
+            (
+                "Digest a",
+                r#"Digest username = "a", realm="b, \"c\"""#,
+                &[r#"Digest nc=2, username="a""#],
+            ),
+            ("Oauth a", r#"OAuth realm="",oauth_token="a""#, &[r#"OAuth oauth_token="%61", n=1"#]),
+            (
+                "Aws4-hmac-sha256 A",
+                "AWS4-HMAC-SHA256 Credential=A/1,SignedHeaders=a;b",
+                &["AWS4-HMAC-SHA256 Credential=A/2"],
+            ),
+            ("Bearer a.b-c=", "Bearer a.b-c=", &["bearer a.b-c=", r#"Bearer "a.b-c=""#]),
+            ("Other a", "Other key=a", &[r#"Other key="a""#, r#"Other "key=a""#]),
+            ("bare", "bare", &["bare"]),
+        ] {
+            let request = Request::get("/").with("authorization", first);
+            let read = site.forwards(&request, Http11).await.expect(first);
+            assert!(read.headers.contains(&request.headers[0]), "{read:?}");
+            assert!(read.headers.iter().all(|(name, _)| !name.starts_with("x-weir")), "{read:?}");
+            let entries = json!([{"key": "k", "value": counted}]);
+            let call = json!({"domain": "test", "descriptors": [{"entries": entries}]}).to_string();
+            assert_eq!(http::post(&site.weir.http, "/json", &call).await.status, 429, "{counted}");
+            for other in others {
+                let headers = [("authorization", *other), ("x-weir-authorization", "new")];
+                assert_eq!(site.status("/", &headers).await, 429, "{other}");
+            }
+        }
+        for values in [
+            &["Basic YW5uOnB3ZB=="][..],
+            &["Basic YW5uOnB3.ZA=="],
+            &["Basic YW5uOnB3ZA==x"],
+            &["Token token=abc", "1"],
+            &["n=1", "Token token=abc"],
+            &["Token token=abc", "Token token=new"],
+            &["Token token=abc, token=new"],
+            &["Token token=abc;n=1"],
+            &["Bearer abc 1"],
+            &["Other key=a, n=1"],
+            &["OAuth oauth_token=a%0d%0a"],
+        ] {
+            let headers = Vec::from_iter(values.iter().map(|it| ("authorization", *it)));
+            assert_eq!(site.status("/", &headers).await, 400, "{values:?}");
+        }
+        for (forged, status) in [("a", 200), ("b", 429)] {
+            assert_eq!(site.status("/", &[("x-weir-authorization", forged)]).await, status);
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn a_host_that_is_an_address_has_one_spelling() {
+    let rules = "- {key: host, value: '[::1]', rate_limit: {limit: 0, window: 1h}}
+- {key: host, value: '[1::2:0:0:3:4]', rate_limit: {limit: 0, window: 1h}}
+- {key: host, value: 192.0.2.1, rate_limit: {limit: 0, window: 1h}}";
+    on_each_output(async |output| {
+        let site = Site::start(output, rules, "").await;
+        for (served, hosts) in [
+            (false, &["[::1]", "[0::1]:80", "[::0001]", "[::0.0.0.1]", "[0:0:0:0:0:0:0:1]"][..]),
+            (false, &["[1:0:0:2::3:4]", "[::FFFF:c000:201]", "[::00001]", "[1::2::3]"]),
+            (false, &["192.0.2.1.", "192.0.513", "0xc0.0.2.1", "192.0.2.01", "3221225985"]),
+            (true, &["[::2]", "[1:2:3:4:5:6:7:8]", "192.0.2.10", "1.example", "a1"]),
+        ] {
+            for host in hosts {
+                let request = Request { host: (*host).into(), ..Request::get("/") };
+                assert_eq!(site.forwards(&request, Http11).await.is_some(), served, "{host}");
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn only_a_parameter_of_the_query_itself_overrides_the_method() {
+    let site = Site::start_with(
+        Output::Bootstrap,
+        "- {key: method, value: DELETE, ONCE}",
+        "",
+        closing_at_once,
+    )
+    .await;
+    for (status, queries) in [
+        (
+            200,
+            &["next=%2Fa%3F_method%3Ddelete", "q=a%26_method%3Dput", "_method=", "_method=get"][..],
+        ),
+        (400, &["a=1&%5Fmethod=%64elete", "a;.method=PUT", "+_method=PUT", "_method[]=PUT"]),
+    ] {
+        for query in queries {
+            assert_eq!(site.status(&format!("/?{query}"), &[]).await, status, "{query}");
+        }
     }
 }

@@ -4,7 +4,15 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::site::{Output, Site, on_each_output};
-use crate::support::app::App;
+use crate::support::{app::App, envoy::on_each_envoy};
+
+/// Puts `app` in place of a site's backend.
+fn to(app: &App) -> impl Fn(String, &str) -> String {
+    move |config, backend| {
+        let port = regex_lite::Regex::new(&format!(r"\b{}\b", &backend["127.0.0.1:".len()..]));
+        port.unwrap().replace(&config, app.port.to_string()).into_owned()
+    }
+}
 
 #[tokio::test]
 #[ignore = "needs envoy"]
@@ -79,11 +87,7 @@ async fn a_slow_upload_is_ended_only_if_it_would_outlive_a_lease() {
         "- {key: method, value: PUT, rate_limit: {algorithm: concurrency, limit: 1, lease: 300ms}}";
     on_each_output(async |output| {
         let app = App::start().await;
-        let to_app = |config: String, backend: &str| {
-            let port = regex_lite::Regex::new(&format!(r"\b{}\b", &backend["127.0.0.1:".len()..]));
-            port.unwrap().replace(&config, app.port.to_string()).into_owned()
-        };
-        let site = Site::start_with(output, rules, "", to_app).await;
+        let site = Site::start_with(output, rules, "", to(&app)).await;
         for (line, ended) in [("PUT /20000", true), ("POST /500", false)] {
             let mut stream = TcpStream::connect(&site.envoy.address).await.unwrap();
             let head = format!("{line} HTTP/1.1\r\nhost: app\r\ncontent-length: 9\r\n\r\n");
@@ -94,4 +98,68 @@ async fn a_slow_upload_is_ended_only_if_it_would_outlive_a_lease() {
         }
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn the_wait_for_a_turn_is_taken_off_the_lease() {
+    on_each_envoy(async |_| {
+        // The second request waits for nearly 2 s, which leaves it none of its lease, too little or enough.
+        let case = async |wait, lease, path, status| {
+            let rules = format!(
+                "- {{key: method, rate_limit: {{algorithm: leaky_bucket, limit: 1, window: 2s, wait: {wait}}}}}
+- {{key: host, rate_limit: {{algorithm: concurrency, limit: 2, lease: {lease}}}}}"
+            );
+            let app = App::start().await;
+            let site = Site::start_with(Output::Bootstrap, &rules, "", to(&app)).await;
+            assert_eq!(site.status("/0", &[]).await, 200);
+            let got = site.status(path, &[]).await;
+            assert!(<[u16]>::contains(status, &got), "{wait}, {lease}: {got}");
+        };
+        for wait in ["server", "caller"] {
+            tokio::join!(
+                case(wait, "1s", "/0", &[429]),
+                case(wait, "3s", "/2000", &[408, 504]),
+                case(wait, "10s", "/100", &[200]),
+            );
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn only_the_values_that_a_request_sends_are_bounded() {
+    let rules = String::from_iter((0..80).map(|it| {
+        format!("- {{key: generic_key, value: r{it}, descriptors: [{{key: user, ONCE}}]}}\n")
+    }));
+    let long = "a".repeat(40_000);
+    let start = async |prefix: fn(u32) -> String| {
+        let routes = (0..80).map(|it| format!(" --route generic_key=r{it}:{}", prefix(it)));
+        let flags = String::from_iter(routes) + " --map user=header:x-user";
+        Site::start(Output::Bootstrap, &rules, &flags).await
+    };
+    let apart = start(|it| format!("/r{it}")).await;
+    for status in [200, 429] {
+        assert_eq!(apart.status("/r1", &[("x-user", &long)]).await, status);
+    }
+    let together = start(|_| "/".into()).await;
+    assert_eq!(together.status("/", &[("x-user", &long)]).await, 400);
+    assert_eq!(together.status("/", &[("cookie", &long)]).await, 200);
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn the_longest_prefix_wins_wherever_its_rule_stands() {
+    let rules = "- {key: generic_key, value: browse, ONCE}
+- {key: address, descriptors: [{key: generic_key, value: api, descriptors:
+    [{key: generic_key, value: search, ONCE}]}]}";
+    let flags = "--route generic_key=browse:/ --route generic_key=api:/api
+        --route generic_key=search:/api/search";
+    let site = Site::start(Output::Bootstrap, rules, flags).await;
+    for (path, statuses) in [("/api", [200, 200]), ("/api/search", [200, 429]), ("/", [200, 429])] {
+        for status in statuses {
+            assert_eq!(site.status(path, &[]).await, status, "{path}");
+        }
+    }
 }

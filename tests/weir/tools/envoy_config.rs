@@ -38,7 +38,7 @@ async fn limits_releases_delays_and_reports(istio: bool) {
     let (server, app, port) =
         (Weir::serve(&policy(RULES)), Weir::serve(&policy(RULES)), free_port());
     let config = if istio {
-        let filter = generate("--istio --weir weir.edge:8081");
+        let filter = generate("--istio --weir weir.edge.svc.cluster.local:8081");
         with_istio_patches(&filter, port, &server.grpc, &app.http)
     } else {
         let app = app.http.replace("127.0.0.1", "localhost");
@@ -134,7 +134,12 @@ fn constants_that_exclude_each_other_need_routes() {
         &["--route generic_key=login:/PREFIX"],
     );
     assert_contains(&refusal(&siblings, "--route generic_key=logn:/a"), &["no rule matches"]);
+    for paths in ["/*", "/shop/*", "/shop"] {
+        let nested = under(&format!("key: path, value: '{paths}'"), browse);
+        assert_contains(&refusal(&format!("{nested}- {login}"), ""), &[both]);
+    }
     for plain in [
+        under("key: path, value: /a", login) + &under("key: path, value: '/*'", browse),
         format!("- {browse}"),
         under("key: generic_key, value: api", browse),
         under("key: path, value: /a", login) + &under("key: path, value: /b", browse),
@@ -156,10 +161,43 @@ fn a_rule_or_a_flag_that_would_do_nothing_is_refused() {
         ("key: dn, value: 'CN=a,O=b'", "--map dn=header:x-dn", "whole-header:NAME"),
         ("key: ip", "--map ip=header:x-forwarded-for", "--trusted-hops"),
         ("key: user", "--map user=header:x-user --map user=address", "two sources"),
+        ("key: address, value: '2001:DB8::7'", "", r#"write `value: "2001:db8::7"`"#),
+        ("key: address, value: '2001:db8:0:0:0:0:0:7'", "", r#"write `value: "2001:db8::7"`"#),
+        ("key: address, value: '::ffff:192.0.2.7'", "", r#"write `value: "192.0.2.7"`"#),
+        ("key: address, value: '2001:db8::/64'", "", r#"write `cidr: "2001:db8::/64"`"#),
+        ("key: address, value: '2001:DB8:*'", "", "in lower case"),
+        ("key: address, value: '2001:0db8:*'", "", "shortest form"),
+        ("key: address, value: '2001:db8::7*'", "", "sent as its /64"),
+        ("key: host, value: '[0::1]'", "", "shortest form"),
+        ("key: host, value: '127.1'", "", "four decimal numbers"),
+        ("key: k, value: bearer abc", "--map k=header:authorization", "`Token abc`"),
+        ("key: k, value: Token token=abc", "--map k=header:authorization", "`Token abc`"),
         ("key: path", "--istio --weir weir:8081", "full name"),
+        ("key: path", "--istio --weir weir.edge:8081", "full name"),
+        ("key: path", "--istio --weir weir.edge.svc.cluster:8081", "full name"),
         ("key: path", "--istio --weir weir.edge.svc:8081", "full name"),
     ] {
         assert_contains(&refusal(&format!("- {{{rule}, LIMIT}}"), flags), &[message]);
+    }
+}
+
+#[test]
+fn an_address_is_accepted_in_each_spelling_that_can_match() {
+    let (upper, network) = ("value: '2001:DB8::7'", "value: '2001:db8::/64'");
+    let any = "key: address";
+    for (rule, sibling, accepted) in [
+        (upper, any, false),
+        (upper, "key: address, cidr: 10.0.0.0/8", true),
+        ("value: '2001:DB8::7', fold: case", any, true),
+        (network, any, true),
+        (network, "key: address, cidr: 10.0.0.0/8", false),
+        ("value: '2001:db8:0:0::/64'", any, false),
+        ("value: '2001:db8:*'", any, true),
+        ("value: '10.0.*'", any, true),
+    ] {
+        let said =
+            refusal(&format!("- {{key: address, {rule}, LIMIT}}\n- {{{sibling}, LIMIT}}"), "");
+        assert_eq!(said.is_empty(), accepted, "{rule} beside {sibling}: {said}");
     }
 }
 
@@ -178,11 +216,15 @@ fn one_value_cannot_be_both_a_whole_address_and_its_network() {
 #[test]
 fn an_istio_that_would_never_release_a_lease_is_refused() {
     let leases = "- {key: path, rate_limit: {algorithm: concurrency, limit: 1}}";
-    let flags = |version| format!("--istio --weir weir.edge:8081 --istio-version {version}");
+    let flags = |version| {
+        format!("--istio --weir weir.edge.svc.cluster.local:8081 --istio-version {version}")
+    };
     assert_contains(&refusal(leases, &flags("1.24.6")), &["Istio 1.25 or later"]);
     assert_eq!(refusal(leases, &flags("1.25")), "");
     assert_eq!(refusal("- {key: path, LIMIT}", &flags("1.24")), "");
-    let filter = generate("--istio --weir weir.edge:8081 --namespace edge --selector app=gate");
+    let filter = generate(
+        "--istio --weir weir.edge.svc.cluster.local:8081 --namespace edge --selector app=gate",
+    );
     assert_contains(
         &filter,
         &["Istio 1.25 or later", r#"namespace: "edge""#, r#"{"app": "gate"}"#],

@@ -7,9 +7,13 @@ local function method(request)
       table.insert(overrides, other)
     end
   end
-  local query = decode((headers:get(":path") or ""):match("%?.*") or "")
-  for other in query:gmatch("[?&;][_.]method=([^&;]*)") do
-    table.insert(overrides, other)
+  local query = (headers:get(":path") or ""):match("%?(.*)") or ""
+  for pair in query:gmatch("[^&;]+") do
+    local name, other = pair:gsub("%+", " "):match("^([^=]*)=(.+)")
+    -- PHP skips the spaces before a name, reads its dot as `_`, and ends it at a bracket or a NUL.
+    if name and (decode(name) .. "["):find("^ *[_.]method[%z[]") then
+      table.insert(overrides, decode(other))
+    end
   end
   for _, other in ipairs(overrides) do
     if other:upper() ~= value then
