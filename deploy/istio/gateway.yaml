@@ -101,7 +101,9 @@ spec:
                   table.insert(list, entry)
                 end
                 local entry = list[#list - hops] or "" -- Envoy has added one itself.
-                return entry:match("^%s*(%d+%.%d+%.%d+%.%d+):%d+%s*$") or entry:match("^%s*%[([%x:.]+)%]")
+                local ipv4 = entry:match("^%s*(%d+%.%d+%.%d+%.%d+):%d+%s*$")
+                local ip = ipv4 and "::ffff:" .. ipv4 or entry:match("^%s*%[([%x:.]+)%]")
+                return ip and digits(ip) and ip
               end
 
               local function address(request, name, whole, hops)

@@ -35,6 +35,8 @@ pub(in crate::server) struct Account {
     replies: Stall,
     eviction: Stall,
     pub(super) task: OnceLock<AbortHandle>,
+    /// It was asked to leave, but may first have the answers that it waits for.
+    dismissed: AtomicBool,
     closed: AtomicBool,
     last_used: AtomicU64,
     held: AtomicUsize,
@@ -75,6 +77,7 @@ impl Account {
             replies: Stall::default(),
             eviction: Stall::default(),
             task: OnceLock::new(),
+            dismissed: false.into(),
             closed: false.into(),
             last_used: budget.accepted.load(Relaxed).into(),
             held: 0.into(),
@@ -185,10 +188,23 @@ impl Account {
         self.eviction.start();
     }
 
+    pub(super) fn dismiss(&self) {
+        self.dismissed.store(true, Relaxed);
+        self.evict();
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.held.load(Relaxed) > 0
+    }
+
     pub(super) fn tick(&self) {
         // A caller who waits for an answer is not idle.
-        if self.held.load(Relaxed) > 0 {
+        if self.is_waiting() {
             self.note_use();
+            if self.dismissed.load(Relaxed) {
+                self.eviction.stop();
+                self.eviction.start();
+            }
         }
         if self.eviction.tick(EVICTION_GRACE) {
             self.abort();

@@ -81,12 +81,15 @@ impl Budget {
         }
     }
 
-    /// Asks the connection with the largest tables to leave, unless those that are leaving make room.
+    /// Asks connections to leave until the tables of the others fit: idle ones first, and then by size.
     pub(super) fn shed_tables(&self) {
         let mut staying = self.accounts();
-        staying.retain(|account| !account.retire.is_cancelled() && !account.is_closed());
-        if staying.iter().map(|account| account.tables()).sum::<usize>() > self.tables.size {
-            staying.iter().max_by_key(|account| account.tables()).inspect(|it| it.evict());
+        staying.retain(|it| it.tables() > 0 && !it.retire.is_cancelled() && !it.is_closed());
+        let mut used: usize = staying.iter().map(|account| account.tables()).sum();
+        staying.sort_by_cached_key(|account| (!account.is_waiting(), account.tables()));
+        while let Some(account) = staying.pop_if(|_| used > self.tables.size) {
+            used = used.saturating_sub(account.tables());
+            account.dismiss();
         }
     }
 

@@ -14,7 +14,7 @@ const NAT64: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 
 /// The ranges whose addresses stay whole, for the rules of one key.
 ///
 /// A rule that counts values as bytes has to get the same text from all of a /64. Where there is
-/// one, only the addresses that other rules could not tell by their /64 stay whole.
+/// one, only the addresses that other rules may need to tell apart within a /64 stay whole.
 pub(super) fn whole(rules: &[&Rule]) -> Result<Vec<Ipv6Net>> {
     let counts_bytes = |rule: &&&Rule| {
         matches!(rule.selector, Selector::Any | Selector::Wildcard(_))
@@ -36,7 +36,11 @@ pub(super) fn whole(rules: &[&Rule]) -> Result<Vec<Ipv6Net>> {
                 other.path
             );
         }
-        whole.extend(ranges);
+        match &rule.selector {
+            // An override can give any address in a range a counter of its own.
+            Selector::Ranges(all) if elsewhere.is_none() => whole.extend(ipv6(all)),
+            _ => whole.extend(ranges),
+        }
     }
     Ok(whole)
 }
@@ -97,14 +101,17 @@ fn are_siblings(one: &Rule, other: &Rule) -> bool {
     parent(one) == parent(other)
 }
 
+fn ipv6(ranges: &[IpNet]) -> impl Iterator<Item = Ipv6Net> {
+    ranges.iter().filter_map(|range| if let IpNet::V6(range) = range { Some(*range) } else { None })
+}
+
 fn finer_than_64(rule: &Rule) -> Vec<Ipv6Net> {
     let counts_finer = rule.prefix.is_some_and(|prefix| prefix.v6 > 64);
     match &rule.selector {
         Selector::Exact(value) => value.parse::<Ipv6Addr>().map(Into::into).into_iter().collect(),
-        Selector::Ranges(ranges) => (ranges.iter())
-            .filter_map(|range| if let IpNet::V6(range) = range { Some(*range) } else { None })
-            .filter(|range| counts_finer || range.prefix_len() > 64)
-            .collect(),
+        Selector::Ranges(ranges) => {
+            ipv6(ranges).filter(|range| counts_finer || range.prefix_len() > 64).collect()
+        }
         Selector::Any | Selector::Wildcard(_) => {
             counts_finer.then(Ipv6Net::default).into_iter().collect()
         }

@@ -1,6 +1,7 @@
 //! An IPv6 client is its /64, whatever the rule.
 
 use super::site::{Output, Site, on_each_output};
+use crate::support::http;
 
 /// Each client's first request passes or not, as its flag says.
 async fn expect(site: &Site, path: &str, clients: &[(&str, bool)]) {
@@ -69,6 +70,12 @@ async fn rules_for_addresses_and_ranges_match_beside_one_without_a_value() {
             ("2001:db8::7", true),
         ];
         expect(&site, "/", &clients).await;
+
+        let entries = r#"[{"key": "address", "value": "2001:db8:2:1::1/128"}]"#;
+        let block = format!(r#"{{"domain": "test", "entries": {entries}, "limit": 0}}"#);
+        let set = http::send(&site.weir.admin, "PUT /v1/overrides", &[], block.as_bytes()).await;
+        assert_eq!(set.status, 200);
+        expect(&site, "/", &[("2001:db8:2:1::1", false), ("2001:db8:2:1::2", true)]).await;
     })
     .await;
 }
@@ -106,6 +113,8 @@ async fn a_forwarded_address_with_a_port_is_that_address() {
             ("198.51.100.3:1, 192.0.2.7", false),
             ("198.51.100.4:1, unknown", true),
             ("198.51.100.5:1, unknown", false),
+            ("999.1.1.1:4", false),
+            ("[1]:4", false),
         ];
         expect(&site, "/", &clients).await;
     })

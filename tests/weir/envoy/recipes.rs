@@ -50,7 +50,12 @@ fn their_scripts_are_what_envoy_config_writes() {
             read("deploy/compose/policy/demo.yaml"),
             "--map user=header:x-user",
         ),
-        ("deploy/istio/gateway.yaml", chart["policy"].as_str().unwrap().into(), ""),
+        // It has to suit a policy of the user's own too, which may have no `prefix`.
+        (
+            "deploy/istio/gateway.yaml",
+            chart["policy"].as_str().unwrap().replace("prefix:", "# prefix:"),
+            "",
+        ),
     ] {
         assert_eq!(script(&read(file)), script(&generated(&policy, flags)), "{file}");
     }

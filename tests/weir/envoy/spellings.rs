@@ -391,6 +391,8 @@ async fn a_credential_has_one_spelling() {
                 &["AWS4-HMAC-SHA256 Credential=A/2"],
             ),
             ("Bearer a.b-c=", "Bearer a.b-c=", &["bearer a.b-c=", r#"Bearer "a.b-c=""#]),
+            ("Bearer ann=1", "Bearer ann=1", &["Bearer token=ann=1", r#"Bearer token="ann=1""#]),
+            ("Bearer bob=1", "Bearer bob=1", &["bearer bob=1"]),
             ("Other a", "Other key=a", &[r#"Other key="a""#, r#"Other "key=a""#]),
             ("bare", "bare", &["bare"]),
         ] {

@@ -73,6 +73,32 @@ async fn many_connections_with_many_open_calls_take_little_memory() {
 }
 
 #[tokio::test]
+async fn a_connection_that_must_leave_for_its_tables_still_gets_its_answers() {
+    let limit = "algorithm: concurrency, limit: 1, max_wait: 5s";
+    let weir = Weir::serve_with(&user_policy(limit), &SMALL);
+    assert!(weir.admits("user=a").await);
+    let client = weir.client().await;
+    let ask = async |_| client.clone().should_rate_limit(request("user=a")).await;
+    // Each of these keeps less than that client does, and has a call that has yet to arrive.
+    let crowd = async {
+        let mut crowd = Vec::new();
+        for _ in 0..80 {
+            let mut other = Http2::connect(&weir, 65_535).await;
+            other.head(SHOULD_RATE_LIMIT, &[]);
+            (0..120).for_each(|_| _ = other.head("/", &[]));
+            other.ping().await;
+            crowd.push(other);
+        }
+        crowd
+    };
+    let (replies, _crowd) = tokio::join!(join_all((0..250).map(ask)), crowd);
+    for reply in replies {
+        assert_eq!(reply.unwrap().get_ref().overall_code(), Code::OverLimit);
+    }
+    failed(&weir, "connections", "too_many").await;
+}
+
+#[tokio::test]
 async fn large_calls_that_wait_are_bounded_and_leave_room_for_small_ones() {
     let limit = "algorithm: concurrency, limit: 1, max_wait: 1m";
     let weir = Weir::serve_with(&user_policy(limit), &SMALL);

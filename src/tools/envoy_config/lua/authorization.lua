@@ -41,11 +41,16 @@ local function base64(text)
   return last and body:find(last) and body .. ("="):rep(-#body % 4)
 end
 
+-- A bearer token may have `=` anywhere, and only `token=` is ever read as a parameter.
+local function name_pattern(scheme)
+  return scheme == "bearer" and "^[Tt][Oo][Kk][Ee][Nn]" or "^[%w_*-]+"
+end
+
 -- `a=b` is a credential to some applications and a parameter to others, so it counts as `b` everywhere.
-local function unnamed(text)
+local function unnamed(scheme, text)
   local at, rest = 1, 1
   while rest do
-    at, rest = rest, text:match("^[%w_*-]+=()[^=]", rest)
+    at, rest = rest, text:match(name_pattern(scheme) .. "=()[^=]", rest)
   end
   return text:sub(at)
 end
@@ -53,7 +58,8 @@ end
 local function credential(scheme, text)
   if scheme == "basic" then
     return base64(text)
-  elseif not text:find("^[%w_*-]+%s*=%s*[^%s=]") and not text:find(",", 1, true) then
+  end
+  if not text:find(name_pattern(scheme) .. "%s*=%s*[^%s=]") and not text:find(",", 1, true) then
     return not text:find("%s") and (text:match('^"(.*)"$') or text)
   end
   local value = parameter(scheme, text)
@@ -74,7 +80,7 @@ local function authorization(request)
   if scheme then
     scheme = scheme:lower()
     text = credential(scheme, text)
-    value = text and not text:find('[%c;"]') and scheme:gsub("^%l", string.upper) .. " " .. unnamed(text)
+    value = text and not text:find('[%c;"]') and scheme:gsub("^%l", string.upper) .. " " .. unnamed(scheme, text)
   end
   if problem or not value or not scheme and value:find(",", 1, true) then
     return problem or "authorization is ambiguous"
