@@ -71,6 +71,11 @@ impl Rule {
         self.prefix.is_some()
     }
 
+    /// Whether it takes many values and reads none as an address, so that each spelling has a counter.
+    pub fn counts_bytes(&self) -> bool {
+        matches!(self.selector, Selector::Any | Selector::Wildcard(_)) && !self.reads_addresses()
+    }
+
     /// Its value as a wildcard.
     pub fn pattern(&self) -> &str {
         match &self.selector {

@@ -16,11 +16,7 @@ const NAT64: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0x64, 0xff9b, 0, 0, 0, 
 /// A rule that counts values as bytes has to get the same text from all of a /64. Where there is
 /// one, only the addresses that other rules may need to tell apart within a /64 stay whole.
 pub(super) fn whole(rules: &[&Rule]) -> Result<Vec<Ipv6Net>> {
-    let counts_bytes = |rule: &&&Rule| {
-        matches!(rule.selector, Selector::Any | Selector::Wildcard(_))
-            && !rule.reads_addresses()
-            && leads_to_a_limit(rule)
-    };
+    let counts_bytes = |rule: &&&Rule| rule.counts_bytes() && leads_to_a_limit(rule);
     if !rules.iter().any(|rule| counts_bytes(&rule)) {
         return Ok(vec![Ipv6Net::default()]);
     }

@@ -54,11 +54,9 @@ impl OverrideTarget {
         let mut entries = Vec::new();
         self.domain(policy).ok()?.rules.walk(&self.entries(), |entry, rule, _| {
             let (key, value) = (text(entry.key), text(entry.value));
-            let counts_bytes =
-                !rule.reads_addresses() && !matches!(rule.selector, Selector::Exact(_));
             let address = value.parse().map(|it: IpAddr| IpNet::from(it.to_canonical())).ok();
-            let client =
-                address.filter(|it| counts_bytes && address::Prefix::default().of(*it) == 64);
+            let client = address
+                .filter(|it| rule.counts_bytes() && address::Prefix::default().of(*it) == 64);
             let value = client.map_or(value, |it| address::network(it, 64).to_string());
             entries.push(TextEntry { key, value });
         })?;
