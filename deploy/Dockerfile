@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t weir .
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 RUN rustup component add llvm-tools && apt-get update && apt-get install -y --no-install-recommends redis-server
 WORKDIR /weir
 COPY . .

@@ -15,7 +15,7 @@ pub const MAX_ENTRIES: usize = 64;
 #[derive(Clone, Debug)]
 pub struct Call<'a> {
     pub(crate) domain: &'a [u8],
-    pub(crate) descriptors: SmallVec<[Descriptor<'a>; 2]>,
+    pub(crate) descriptors: SmallVec<Descriptor<'a>, 2>,
     pub(crate) cost: u64,
     pub(crate) patience: Option<Duration>,
     /// How long it waits for Redis, which is no hold and needs no seat.
@@ -25,7 +25,7 @@ pub struct Call<'a> {
 /// One thing to limit, named by a path through the policy's rules.
 #[derive(Clone, Debug, Default)]
 pub struct Descriptor<'a> {
-    pub(crate) entries: SmallVec<[Entry<'a>; 3]>,
+    pub(crate) entries: SmallVec<Entry<'a>, 3>,
     pub(crate) cost: Option<u64>,
     pub(crate) refund: bool,
     pub(crate) limit: Option<RequestedLimit>,

@@ -32,12 +32,12 @@ impl Ask {
         let request = RateLimitRequest { hits_addend: self.cost, ..self.call.request() };
         let reply: RateLimitResponse = self.server.call(proto::SHOULD_RATE_LIMIT, &request)?;
         let admitted = reply.overall_code() == Code::Ok;
-        super::print(if self.json {
+        let text = if self.json {
             serde_json::to_string(&reply)? + "\n"
         } else {
             describe(&request, &reply)?
-        })?;
-        Ok(ExitCode::from(u8::from(!admitted)))
+        };
+        super::print_and_exit(text, ExitCode::from(u8::from(!admitted)))
     }
 }
 

@@ -38,12 +38,15 @@ impl Explain {
         let call = descriptors.fold(Call::new(&request.domain), Call::descriptor);
         let explanation = super::block_on(async { Ok(engine.explain(&call).await?) })?;
         let descriptors = &explanation.descriptors;
-        super::print(if self.json {
+        let text = if self.json {
             serde_json::to_string(&explanation)? + "\n"
         } else {
             descriptors.iter().map(describe).collect()
-        })?;
-        Ok(ExitCode::from(u8::from(descriptors.iter().any(|it| it.problem.is_some()))))
+        };
+        super::print_and_exit(
+            text,
+            ExitCode::from(u8::from(descriptors.iter().any(|it| it.problem.is_some()))),
+        )
     }
 }
 

@@ -131,8 +131,12 @@ fn fail(error: &anyhow::Error, code: u8) -> ExitCode {
 }
 
 fn print(text: String) -> anyhow::Result<ExitCode> {
+    print_and_exit(text, ExitCode::SUCCESS)
+}
+
+fn print_and_exit(text: String, code: ExitCode) -> anyhow::Result<ExitCode> {
     io::stdout().write_all(text.as_bytes())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(code)
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

@@ -28,7 +28,7 @@ pub struct Decision {
     pub lease: Option<String>,
     /// A limit that is not plain refused, so gRPC replies carry `retry_after`.
     pub(crate) announces_retry: bool,
-    statuses: SmallVec<[Status; 2]>,
+    statuses: SmallVec<Status, 2>,
     /// The limits of the rules that have several.
     pub(crate) windows: Box<[Window]>,
 }

@@ -29,20 +29,20 @@ impl Ids {
 
 /// The lease for the operations that opened an entry, if any did.
 pub(super) fn grant(ops: &[Op], secret: &Secret) -> Option<String> {
-    let mut words = SmallVec::<[u64; WORDS_PER_ENTRY]>::new();
+    let mut words = SmallVec::<u64, WORDS_PER_ENTRY>::new();
     for op in ops.iter().filter(|op| op.outcome.expires > 0) {
         if let Shape::Leases(shape) = op.shape {
             words.extend([op.key.0[0], op.key.0[1], shape.id, op.outcome.expires, op.cost]);
         }
     }
     words.first()?;
-    let mut bytes: SmallVec<[u8; 64]> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    let mut bytes: SmallVec<u8, 64> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
     bytes.extend(checksum(&bytes, secret));
     Some(URL_SAFE_NO_PAD.encode(bytes))
 }
 
 /// The operations that release a lease, unless it was never granted.
-pub(super) fn release_ops(lease: &[u8], secret: &Secret) -> Option<SmallVec<[Op<'static>; 1]>> {
+pub(super) fn release_ops(lease: &[u8], secret: &Secret) -> Option<SmallVec<Op<'static>, 1>> {
     let bytes = URL_SAFE_NO_PAD.decode(lease.trim_ascii()).ok()?;
     let (body, sum) = bytes.split_last_chunk::<16>()?;
     if !bool::from(checksum(body, secret).ct_eq(sum)) {

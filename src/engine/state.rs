@@ -104,5 +104,5 @@ impl Engine {
 }
 
 fn encode(record: &impl Serialize) -> io::Result<Vec<u8>> {
-    postcard::to_allocvec(record).map_err(io::Error::other)
+    postcard::to_vec(record).map_err(io::Error::other)
 }

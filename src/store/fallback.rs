@@ -108,7 +108,7 @@ impl SharedStore {
                 ..*op
             })
         };
-        let mut local: SmallVec<[Op; 4]> = ops.iter().enumerate().map(local).collect();
+        let mut local: SmallVec<Op, 4> = ops.iter().enumerate().map(local).collect();
         memory.apply(&mut local);
         let refused = refused(&local);
         for (index, local) in local.iter().enumerate() {
@@ -124,7 +124,7 @@ impl SharedStore {
             OnStoreFailure::Deny => Outcome { ready_in: SECOND, ..op.outcome },
             _ => op.outcome,
         };
-        let outcomes: SmallVec<[_; 4]> = local.into_iter().enumerate().map(outcome).collect();
+        let outcomes: SmallVec<_, 4> = local.into_iter().enumerate().map(outcome).collect();
         ops.iter_mut().zip(outcomes).for_each(|(op, outcome)| op.outcome = outcome);
     }
 

@@ -11,7 +11,7 @@ pub(crate) struct Matches<'a> {
     pub(in crate::engine) regime: &'a Regime,
     pub(in crate::engine) domain: Option<&'a Domain>,
     /// One for each descriptor.
-    pub(in crate::engine) each: SmallVec<[Match<'a>; 4]>,
+    pub(in crate::engine) each: SmallVec<Match<'a>, 4>,
 }
 
 impl<'a> Matches<'a> {

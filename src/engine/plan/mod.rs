@@ -25,9 +25,9 @@ pub(super) struct Plan<'a> {
     pub domain: Option<&'a Domain>,
     /// One for each descriptor.
     pub matches: &'a [Match<'a>],
-    pub ops: SmallVec<[Op<'a>; 4]>,
+    pub ops: SmallVec<Op<'a>, 4>,
     /// One for each of `ops`.
-    pub purposes: SmallVec<[Purpose<'a>; 4]>,
+    pub purposes: SmallVec<Purpose<'a>, 4>,
 }
 
 /// What an operation enforces.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::json;
 
-type Text = SmallVec<[u8; 24]>;
+type Text = SmallVec<u8, 24>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object with a key and a value")]
@@ -45,12 +45,12 @@ impl Message for Entry {
         if let (WireType::LengthDelimited, [length @ ..128, rest @ ..]) = (wire_type, from.chunk())
             && let Some(text) = rest.get(..usize::from(*length))
         {
-            *field = Text::from_slice(text);
+            *field = text.into();
             from.advance(1 + field.len());
         } else {
             let mut text = Bytes::new();
             encoding::bytes::merge(wire_type, &mut text, from, context)?;
-            *field = Text::from_slice(&text);
+            *field = text[..].into();
         }
         Ok(())
     }

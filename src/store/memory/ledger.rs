@@ -13,7 +13,7 @@ pub(super) struct Entry {
 /// Counts that expire, oldest first, with their running sum.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ledger {
-    entries: SmallVec<[Entry; 3]>,
+    entries: SmallVec<Entry, 3>,
     /// How many entries at the front are gone. They are removed in bulk, which keeps each call's
     /// share of that work constant.
     gone: usize,

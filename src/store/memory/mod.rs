@@ -110,15 +110,15 @@ impl MemoryStore {
     fn apply_many(&self, ops: &mut [Op]) {
         // Sorting by key brings the operations on one counter together, and puts the locks in an
         // order that all calls share.
-        let mut order = SmallVec::<[(Key, bool, usize); 4]>::new();
+        let mut order = SmallVec::<(Key, bool, usize), 4>::new();
         for (index, op) in ops.iter().enumerate() {
             order.push((op.key, op.action == Action::Charge, index));
             self.touch_lock(op.key);
         }
         order.sort_unstable();
         let shard_of = |key| self.shard_of(key);
-        let mut shards = SmallVec::<[MutexGuard<Shard>; 4]>::new();
-        let mut groups = SmallVec::<[(usize, &[_]); 4]>::new();
+        let mut shards = SmallVec::<MutexGuard<Shard>, 4>::new();
+        let mut groups = SmallVec::<(usize, &[_]), 4>::new();
         for run in order.chunk_by(|a, b| shard_of(a.0) == shard_of(b.0)) {
             run.chunk_by(|a, b| a.0 == b.0).for_each(|twins| groups.push((shards.len(), twins)));
             shards.push(self.shards[shard_of(run[0].0)].lock());
@@ -126,13 +126,13 @@ impl MemoryStore {
         touch_all(groups.iter().map(|&(shard, twins)| (&*shards[shard], twins[0].0)));
         let now = self.clock.now();
 
-        let mut counters = SmallVec::<[_; 4]>::new();
+        let mut counters = SmallVec::<_, 4>::new();
         for &(shard, twins) in &groups {
             let (mut counter, taken) = shards[shard].take(twins[0].0, &ops[twins[0].2].shape, now);
             in_turn(ops, twins, |op, ahead| counter.judge(op, ahead));
             counters.push((counter, taken));
         }
-        let (refused, mut grown) = (refused(ops), SmallVec::<[_; 4]>::new());
+        let (refused, mut grown) = (refused(ops), SmallVec::<_, 4>::new());
         self.note_change();
         for (&(shard, twins), (mut counter, taken)) in groups.iter().zip(counters.drain(..)) {
             in_turn(ops, twins, |op, ahead| counter.settle(op, ahead, refused));
@@ -155,12 +155,12 @@ impl MemoryStore {
 
     /// Brings counters into the processor's cache, all at once. It waits for no lock.
     pub fn fetch(&self, keys: impl Iterator<Item = Key>) {
-        let mut wanted = SmallVec::<[Key; 64]>::new();
+        let mut wanted = SmallVec::<Key, 64>::new();
         keys.for_each(|key| {
             self.touch_lock(key);
             wanted.push(key);
         });
-        let mut held = SmallVec::<[_; 64]>::new();
+        let mut held = SmallVec::<_, 64>::new();
         for &key in &wanted {
             if let Some(shard) = self.shards[self.shard_of(key)].0.try_lock() {
                 held.push((shard, key));
@@ -205,7 +205,7 @@ impl MemoryStore {
 /// A record's address depends on its table, so all the tables are read before any record.
 #[inline(always)]
 fn touch_all<'a>(keys: impl Iterator<Item = (&'a Shard, Key)>) {
-    let mut places = SmallVec::<[_; 64]>::new();
+    let mut places = SmallVec::<_, 64>::new();
     keys.for_each(|(shard, key)| places.push((shard, shard.guess(key))));
     places.iter().for_each(|(shard, place)| place.iter().for_each(|place| shard.touch(*place)));
 }

@@ -21,7 +21,7 @@ pub(crate) struct SavedCounter {
 #[derive(Debug, Serialize, Deserialize)]
 enum SavedState {
     /// Expiries with their counts, oldest first.
-    Ledger(smallvec::SmallVec<[(Micros, u64); 2]>),
+    Ledger(smallvec::SmallVec<(Micros, u64), 2>),
     /// Expiries with their ids and counts.
     Leases(Vec<(Micros, u64, u64)>),
     Meter {

@@ -106,7 +106,7 @@ impl RedisStore {
         routes.with_master(tag, |node| {
             let lane = node.lane();
             if lane.is_open() {
-                let keys: SmallVec<_> = ops.iter().map(|op| op.key).collect();
+                let keys: SmallVec<_, _> = ops.iter().map(|op| op.key).collect();
                 lane.submit(Job {
                     keys,
                     arguments: script::encode(ops, self.shared.clock.now()),

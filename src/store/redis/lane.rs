@@ -29,7 +29,7 @@ pub(super) struct Lane {
 
 /// The operations of one call that go to one script.
 pub(super) struct Job {
-    pub keys: SmallVec<[Key; 2]>,
+    pub keys: SmallVec<Key, 2>,
     pub arguments: Vec<u8>,
     /// Set by whoever is first: the lane as it sends, or the caller as it gives up.
     pub claimed: Arc<AtomicBool>,

@@ -126,11 +126,11 @@ impl RedisStore {
 }
 
 impl Shared {
-    fn key(&self, tag: u8, name: &[u8]) -> SmallVec<[u8; 96]> {
-        let mut key = SmallVec::from_slice(&self.prefix);
+    fn key(&self, tag: u8, name: &[u8]) -> SmallVec<u8, 96> {
+        let mut key = SmallVec::from(&self.prefix[..]);
         let [high, low] = tag_text(tag);
-        key.extend_from_slice(&[b'{', high, low, b'}']);
-        key.extend_from_slice(name);
+        key.extend_from_slice_copy(&[b'{', high, low, b'}']);
+        key.extend_from_slice_copy(name);
         key
     }
 

@@ -8,6 +8,7 @@ use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 
 use super::{mounted, ratelimit, start};
 use crate::support::ads::{Ads, rule};
+use crate::support::message;
 use crate::support::{
     assert_contains, directory, envoy::Envoy, free_port, http, redis::Redis, weir::Weir,
 };
@@ -152,12 +153,13 @@ async fn ai_gateway_quotas() {
     );
     let weir =
         Weir::spawn(ratelimit(&variables).arg("--quotaRateLimitServiceAddr=127.0.0.1")).unwrap();
-    let quota = |key, limit| RateLimitDescriptor { quota_mode: true, ..rule(key, "", limit) };
-    let backend = RateLimitDescriptor {
+    let quota =
+        |key, limit| message!(RateLimitDescriptor { quota_mode: true, ..rule(key, "", limit) });
+    let backend = message!(RateLimitDescriptor {
         rate_limit: None,
         descriptors: vec![quota("small|a", 1), quota("large", 2)],
         ..rule("backend_name", "llm", 0)
-    };
+    });
     ads.push("1", vec![("test", vec![backend])]).await;
     for admitted in [true, true, false] {
         assert_eq!(

@@ -2,6 +2,7 @@ use envoy_types::pb::ratelimit::config::ratelimit::v3::RateLimitDescriptor;
 
 use super::{ratelimit, start};
 use crate::support::ads::{Ads, rule};
+use crate::support::message;
 use crate::support::weir::{Weir, command, json_request, request};
 use crate::support::{assert_contains, directory, eventually, free_port, http, traffic::Traffic};
 
@@ -31,7 +32,8 @@ async fn a_bad_update_is_nacked_with_its_path_and_changes_nothing() {
 
     let mut bad = rule("user", "", 9);
     bad.rate_limit.as_mut().unwrap().unit = 42;
-    let nested = RateLimitDescriptor { descriptors: vec![bad], ..rule("route", "api", 1) };
+    let nested =
+        message!(RateLimitDescriptor { descriptors: vec![bad], ..rule("route", "api", 1) });
     let nack = ads.push("2", vec![("test", vec![rule("user", "", 9), nested])]).await;
     assert_eq!(nack.version_info, "1");
     assert_contains(&nack.error_detail.unwrap().message, &["route=api > user", "42"]);

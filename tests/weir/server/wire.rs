@@ -9,11 +9,13 @@ use theirs::rate_limit_response::{Code, RateLimit, rate_limit::Unit};
 use theirs::rate_limit_service_client::RateLimitServiceClient;
 use weir::proto as ours;
 
+use crate::support::message;
 use crate::support::{policy, weir::Weir};
 
 fn descriptor(key: &str) -> common::RateLimitDescriptor {
-    let entry = common::rate_limit_descriptor::Entry { key: key.into(), value: "ann".into() };
-    common::RateLimitDescriptor { entries: vec![entry], ..Default::default() }
+    let entry =
+        message!(common::rate_limit_descriptor::Entry { key: key.into(), value: "ann".into() });
+    message!(common::RateLimitDescriptor { entries: vec![entry] })
 }
 
 #[tokio::test]
@@ -27,23 +29,23 @@ async fn envoys_client_is_understood_and_understands_every_field() {
     ]
     .map(|name| (name, "true"));
     let weir = Weir::serve_with(&policy(rules), &variables);
-    let limit = common::rate_limit_descriptor::RateLimitOverride {
+    let limit = message!(common::rate_limit_descriptor::RateLimitOverride {
         requests_per_unit: 9,
         unit: RateLimitUnit::Year.into(),
-    };
-    let request = theirs::RateLimitRequest {
+    });
+    let request = message!(theirs::RateLimitRequest {
         domain: "test".into(),
         hits_addend: 6,
         descriptors: vec![
             descriptor("log"),
-            common::RateLimitDescriptor {
+            message!(common::RateLimitDescriptor {
                 limit: Some(limit),
-                hits_addend: Some(UInt64Value { value: 2 }),
+                hits_addend: Some(message!(UInt64Value { value: 2 })),
                 ..descriptor("own")
-            },
-            common::RateLimitDescriptor { is_negative_hits: true, ..descriptor("log") },
+            }),
+            message!(common::RateLimitDescriptor { is_negative_hits: true, ..descriptor("log") }),
         ],
-    };
+    });
     let encoded = request.encode_to_vec();
     assert_eq!(ours::RateLimitRequest::decode(&*encoded).unwrap().encode_to_vec(), encoded);
 
@@ -54,18 +56,21 @@ async fn envoys_client_is_understood_and_understands_every_field() {
         .iter()
         .map(|it| (it.code(), it.limit_remaining, it.current_limit.clone().unwrap()))
         .collect();
-    let weekly = RateLimit { name: "weekly".into(), requests_per_unit: 5, unit: Unit::Week.into() };
-    let yearly = RateLimit { name: String::new(), requests_per_unit: 9, unit: Unit::Year.into() };
+    let weekly = message!(RateLimit {
+        name: "weekly".into(),
+        requests_per_unit: 5,
+        unit: Unit::Week.into()
+    });
+    let yearly =
+        message!(RateLimit { name: String::new(), requests_per_unit: 9, unit: Unit::Year.into() });
     assert_eq!(
         statuses,
         [(Code::OverLimit, 0, weekly.clone()), (Code::Ok, 7, yearly), (Code::Ok, 5, weekly)]
     );
     assert_eq!(reply.overall_code(), Code::OverLimit);
     assert_eq!(reply.statuses[0].duration_until_reset.unwrap().seconds, 604_800);
-    let header = |key: &str, value: &str| HeaderValue {
-        key: key.into(),
-        value: value.into(),
-        raw_value: Vec::new(),
+    let header = |key: &str, value: &str| {
+        message!(HeaderValue { key: key.into(), value: value.into(), raw_value: Vec::new() })
     };
     assert_eq!(reply.response_headers_to_add[2..], [header("RateLimit-Reset", "604800")]);
     assert_eq!(reply.request_headers_to_add[0], header("RateLimit-Limit", "5"));

@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 use tonic::transport::{Server, ServerTlsConfig, server::TcpIncoming};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::eventually;
+use super::{eventually, message};
 
 const TYPE_URL: &str = "type.googleapis.com/ratelimit.config.ratelimit.v3.RateLimitConfig";
 
@@ -53,19 +53,24 @@ impl Ads {
         version: &str,
         domains: Vec<(&str, Vec<RateLimitDescriptor>)>,
     ) -> DiscoveryRequest {
-        let resource = |(domain, descriptors): (&str, _)| Any {
-            type_url: TYPE_URL.into(),
-            value: RateLimitConfig { name: domain.into(), domain: domain.into(), descriptors }
+        let resource = |(domain, descriptors): (&str, _)| {
+            message!(Any {
+                type_url: TYPE_URL.into(),
+                value: message!(RateLimitConfig {
+                    name: domain.into(),
+                    domain: domain.into(),
+                    descriptors
+                })
                 .encode_to_vec(),
+            })
         };
         let nonce = fastrand::u64(..).to_string();
-        let response = DiscoveryResponse {
+        let response = message!(DiscoveryResponse {
             version_info: version.into(),
             resources: domains.into_iter().map(resource).collect(),
             type_url: TYPE_URL.into(),
-            nonce: nonce.clone(),
-            ..Default::default()
-        };
+            nonce: nonce.clone()
+        });
         eventually("it subscribes", async || self.stream.lock().unwrap().is_some()).await;
         self.stream.lock().unwrap().as_ref().unwrap().send(response).unwrap();
         let answer = || self.requests().into_iter().find(|request| request.response_nonce == nonce);
@@ -90,17 +95,9 @@ impl Ads {
 
 /// A rule that admits so many hits a year.
 pub fn rule(key: &str, value: &str, limit: u32) -> RateLimitDescriptor {
-    let limit = RateLimitPolicy {
-        unit: RateLimitUnit::Year.into(),
-        requests_per_unit: limit,
-        ..Default::default()
-    };
-    RateLimitDescriptor {
-        key: key.into(),
-        value: value.into(),
-        rate_limit: Some(limit),
-        ..Default::default()
-    }
+    let limit =
+        message!(RateLimitPolicy { unit: RateLimitUnit::Year.into(), requests_per_unit: limit });
+    message!(RateLimitDescriptor { key: key.into(), value: value.into(), rate_limit: Some(limit) })
 }
 
 #[tonic::async_trait]

@@ -48,8 +48,8 @@ pub(crate) struct Flaws {
 #[derive(Default)]
 struct Record {
     time: Micros,
-    text: SmallVec<[u8; 48]>,
-    ends: SmallVec<[u32; 4]>,
+    text: SmallVec<u8, 48>,
+    ends: SmallVec<u32, 4>,
 }
 
 impl Simulation {
@@ -125,7 +125,7 @@ impl Mapping {
 
 impl Record {
     fn push(&mut self, value: &[u8]) {
-        self.text.extend_from_slice(value);
+        self.text.extend_from_slice_copy(value);
         self.ends.push(self.text.len() as u32);
     }
 

@@ -46,7 +46,7 @@ fn client(head: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// The parts between unescaped quotes: the odd ones are quoted.
-fn between_quotes(line: &[u8]) -> SmallVec<[&[u8]; 16]> {
+fn between_quotes(line: &[u8]) -> SmallVec<&[u8], 16> {
     let (mut parts, mut start) = (SmallVec::new(), 0);
     let backslashes = |at: usize| line[..at].iter().rev().take_while(|it| **it == b'\\').count();
     for quote in memchr::memchr_iter(b'"', line).filter(|&at| backslashes(at) % 2 == 0) {
