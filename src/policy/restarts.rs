@@ -21,6 +21,9 @@ impl Policy {
         let (mut restarts, mut seen) = (Vec::new(), HashSet::new());
         for new in self.domains() {
             let Some(old) = old.domain(new.name.as_bytes()) else { continue };
+            if count_alike(&old.rules, &new.rules) {
+                continue;
+            }
             for rules in [&new.rules, &old.rules] {
                 visit_examples(rules, &mut Vec::new(), &mut |entries| {
                     let found = compare(old, new, entries);
@@ -30,6 +33,22 @@ impl Policy {
         }
         restarts
     }
+}
+
+/// Most edits change only sizes, and this is much quicker than matching an example of each rule.
+fn count_alike(old: &Rules, new: &Rules) -> bool {
+    fn form(rule: &Rule) -> impl PartialEq {
+        (rule.path.id, rule.path.shared, &rule.selector, rule.fold, rule.prefix)
+    }
+    let alike = |(old, new): (&Rule, &Rule)| {
+        let children = match (&old.children, &new.children) {
+            (Some(old), Some(new)) => count_alike(old, new),
+            (old, new) => old.is_none() && new.is_none(),
+        };
+        let [old_tags, new_tags] = [old, new].map(|rule| rule.limits.iter().map(|it| it.tag));
+        form(old) == form(new) && old_tags.eq(new_tags) && children
+    };
+    old.iter().count() == new.iter().count() && old.iter().zip(new.iter()).all(alike)
 }
 
 fn compare<'a>(old: &'a Domain, new: &'a Domain, entries: &[Entry]) -> Vec<Restart<'a>> {

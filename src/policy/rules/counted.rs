@@ -1,6 +1,8 @@
 use std::borrow::Cow;
+use std::io::Write;
 
 use ipnet::IpNet;
+use smallvec::SmallVec;
 
 use super::address;
 use crate::store::Identity;
@@ -41,24 +43,31 @@ impl<'a> Counted<'a> {
         }
     }
 
-    #[inline]
     pub fn text(self) -> Cow<'a, [u8]> {
         match self {
             Self::Value(text) | Self::Shared(text) => text,
-            Self::Address { given, length } => match address::network(given, length) {
-                single if address::is_single(single) => single.addr().to_string(),
-                network => network.to_string(),
-            }
-            .into_bytes()
-            .into(),
+            Self::Address { given, length } => spell(given, length).to_vec().into(),
         }
     }
 
     #[inline]
     pub fn identify(self, identity: &mut Identity) {
         match self {
+            Self::Value(text) => identity.push(&text),
             Self::Shared(name) => identity.push_shared(&name),
-            other => identity.push(&other.text()),
+            Self::Address { given, length } => identity.push(&spell(given, length)),
         }
     }
+}
+
+/// The network of this length around an address, or the address alone.
+fn spell(given: IpNet, length: u8) -> SmallVec<u8, 48> {
+    let (network, mut text) = (address::network(given, length), SmallVec::new());
+    // Writing to memory cannot fail.
+    let _ = if address::is_single(network) {
+        write!(text, "{}", network.addr())
+    } else {
+        write!(text, "{network}")
+    };
+    text
 }

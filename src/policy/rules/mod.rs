@@ -47,7 +47,7 @@ pub(crate) struct Rule {
 }
 
 /// The values that a rule matches.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) enum Selector {
     Exact(Box<str>),
     Ranges(Box<[IpNet]>),
