@@ -2,8 +2,6 @@
 
 use std::fmt::{self, Write};
 
-use crate::time::{Micros, Unit};
-
 /// Shows bytes that are not UTF-8, and those of hidden characters, as `\xNN`. The result is valid in a
 /// protobuf string, and inert in a log or a terminal.
 pub(crate) struct Escaped<'a>(pub &'a [u8]);
@@ -75,19 +73,6 @@ impl fmt::Display for Markup<'_> {
             '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
             _ => f.write_char(character),
         })
-    }
-}
-
-/// A length of time as a policy would write it: `90s`, `1h`, `30d`.
-pub(crate) struct Period(pub Micros);
-
-impl fmt::Display for Period {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let units = [("d", Unit::Day), ("h", Unit::Hour), ("m", Unit::Minute), ("s", Unit::Second)];
-        match units.into_iter().find(|(_, unit)| self.0.is_multiple_of(unit.length())) {
-            Some((name, unit)) => write!(f, "{}{name}", self.0 / unit.length()),
-            None => write!(f, "{}ms", self.0 as f64 / 1e3),
-        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! One count for each window; all of it expires when the window ends.
 
 use crate::store::{Expiry, Identity, LedgerShape, Shape};
-use crate::time::{Calendar, Micros};
+use crate::time::{Calendar, Period};
 
 /// Where windows start.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,13 +13,13 @@ pub(crate) enum Align {
     Calendar(Calendar),
 }
 
-pub(super) fn shape(limit: u64, window: Micros, align: &Align) -> Shape<'_> {
+pub(super) fn shape(limit: u64, window: Period, align: &Align) -> Shape<'_> {
     let expiry = match align {
         Align::Clock => Expiry::Aligned { period: window, slices: 1 },
         Align::FirstHit => Expiry::WithOpenEntry(window),
         Align::Calendar(calendar) => Expiry::Calendar(calendar),
     };
-    Shape::Ledger(LedgerShape { capacity: limit, expiry, fade: 0 })
+    Shape::Ledger(LedgerShape { capacity: limit, expiry, fade: Period::ZERO })
 }
 
 impl Align {

@@ -1,7 +1,7 @@
 //! A queue that hits leave evenly. A hit's turn comes when the meter has drained all before it.
 
 use crate::store::{MeterShape, Shape};
-use crate::time::Micros;
+use crate::time::Period;
 
 /// Who waits for a hit's turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,10 +12,10 @@ pub(crate) enum Wait {
 
 pub(super) fn shape(
     limit: u64,
-    window: Micros,
+    window: Period,
     queue: Option<u64>,
     wait: Wait,
-    patience: Option<Micros>,
+    patience: Option<Period>,
 ) -> Shape<'static> {
     // The hit that left last is still draining, though it does not wait.
     let capacity = if limit == 0 { 0 } else { queue.unwrap_or(limit) + 1 };

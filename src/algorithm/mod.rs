@@ -17,7 +17,7 @@ pub(crate) use pace::pace;
 pub(crate) use sliding_window::{DEFAULT_SLICES, MAX_SLICES};
 
 use crate::store::{Identity, Shape};
-use crate::time::{Micros, Unit};
+use crate::time::{Period, Unit};
 
 /// The largest `limit`, `burst` or `queue`.
 pub(crate) const MAX_LIMIT: u64 = 1_000_000_000_000_000;
@@ -31,7 +31,7 @@ pub(crate) enum Algorithm {
     SlidingWindow { slices: u64 },
     TokenBucket { burst: Option<u64> },
     LeakyBucket { queue: Option<u64>, wait: Wait },
-    Concurrency { lease: Micros, max_wait: Micros },
+    Concurrency { lease: Period, max_wait: Period },
 }
 
 impl Algorithm {
@@ -53,8 +53,8 @@ impl Algorithm {
         &self,
         limit: u64,
         usual: u64,
-        window: Micros,
-        patience: Option<Micros>,
+        window: Period,
+        patience: Option<Period>,
     ) -> Shape<'_> {
         let scaled = |size: u64| match usual {
             _ if limit == usual => size,
@@ -86,9 +86,9 @@ impl Algorithm {
     }
 
     /// How long a caller may wait in line for a lease, if at all.
-    pub fn max_wait(&self) -> Option<Micros> {
+    pub fn max_wait(&self) -> Option<Period> {
         match *self {
-            Self::Concurrency { max_wait: wait @ 1.., .. } => Some(wait),
+            Self::Concurrency { max_wait, .. } if !max_wait.is_zero() => Some(max_wait),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::net::Address;
 use crate::proto::{RateLimitDescriptor, rate_limit_descriptor::Entry};
-use crate::time::{MAX_WINDOW, micros, parse_duration};
+use crate::time::{MAX_WINDOW, Period, parse_duration};
 
 /// An environment variable, unless it is empty.
 pub(super) fn variable(name: &str) -> Option<String> {
@@ -21,7 +21,7 @@ pub(super) fn secret_file(path: &Path) -> anyhow::Result<String> {
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = if text == "0" { Some(Duration::ZERO) } else { parse_duration(text) };
     duration
-        .filter(|it| micros(*it) <= MAX_WINDOW)
+        .filter(|it| Period::from(*it) <= MAX_WINDOW)
         .ok_or("write a duration such as 500ms, 90s or 1h30m")
 }
 

@@ -26,7 +26,7 @@ use self::reporters::{REPORT_LIFETIME, Reporters};
 use self::shares::{Demand, Shares};
 use crate::Entry;
 use crate::store::Key;
-use crate::time::{Micros, SECOND};
+use crate::time::UnixTime;
 
 /// One controller at work.
 pub(crate) struct Controller {
@@ -44,9 +44,9 @@ pub(crate) struct Controller {
 
 struct State {
     law: Law,
-    ticked: Micros,
+    ticked: UnixTime,
     /// When the latest report came, or the controller started.
-    heard: Micros,
+    heard: UnixTime,
     status: ControllerStatus,
     peers: peers::Peers,
     /// Among how many replicas a key's hits seem to be spread.
@@ -83,7 +83,7 @@ pub struct ControllerStatus {
 
 impl Controller {
     /// A controller that starts at `max_rate`, or where the one that it replaces stands.
-    pub fn new(spec: Arc<Spec>, predecessor: Option<&Self>, now: Micros) -> Self {
+    pub fn new(spec: Arc<Spec>, predecessor: Option<&Self>, now: UnixTime) -> Self {
         let rate = spec.clamp(predecessor.map_or(spec.max_rate, Self::rate));
         let status = ControllerStatus {
             domain: spec.domain.to_string(),
@@ -130,7 +130,7 @@ impl Controller {
         self.demand.lock().record(key, weight, cost, within_share, admitted);
     }
 
-    pub fn report(&self, reporter: &str, load: &Load, now: Micros) -> Result<(), InvalidReport> {
+    pub fn report(&self, reporter: &str, load: &Load, now: UnixTime) -> Result<(), InvalidReport> {
         let taken = load
             .reading(&self.spec)
             .and_then(|reading| self.reporters.lock().record(reporter, reading, now));
@@ -147,15 +147,15 @@ impl Controller {
     }
 
     /// Updates the rate and the shares if that is due, and returns when it is due next.
-    pub fn tick(&self, now: Micros) -> Micros {
+    pub fn tick(&self, now: UnixTime) -> UnixTime {
         let state = &mut *self.state.lock();
         let period = self.spec.period();
-        let elapsed = now.saturating_sub(state.ticked);
+        let elapsed = now.since(state.ticked);
         if elapsed < period {
             return state.ticked + period;
         }
         state.ticked = now;
-        let seconds = elapsed as f64 / SECOND as f64;
+        let seconds = elapsed.as_secs_f64();
         let mut demand = std::mem::take(&mut *self.demand.lock());
         if state.peers.following {
             self.demand.lock().admitted += std::mem::take(&mut demand.admitted);

@@ -8,20 +8,20 @@ use serde::{Deserialize, Serialize};
 
 use super::shares::{Demand, Shares};
 use super::{Controller, envoy::Samples, law::Law, report::Reading};
-use crate::time::{Micros, SECOND};
+use crate::time::{Period, UnixTime};
 
 /// How long a replica's last word on its demand counts, and how long one goes on following a
 /// leader that it cannot reach.
-const PATIENCE: Micros = 5 * SECOND / 2;
+const PATIENCE: Period = Period::from_millis(2_500);
 
 #[derive(Default)]
 pub(super) struct Peers {
     pub following: bool,
     /// When the last meeting worked, unless this replica is on its own.
-    met: Option<Micros>,
+    met: Option<UnixTime>,
     /// A follower's last second, until it is sent.
     pub unsent: Option<Demand>,
-    demand: HashMap<String, (Demand, Micros)>,
+    demand: HashMap<String, (Demand, UnixTime)>,
     /// How many had demand.
     pub busy: usize,
 }
@@ -51,7 +51,7 @@ struct Ruling {
 
 impl Peers {
     /// Adds the followers' demand to the leader's own.
-    pub fn pool(&mut self, own: &mut Demand, now: Micros) {
+    pub fn pool(&mut self, own: &mut Demand, now: UnixTime) {
         self.demand.retain(|_, (demand, heard)| demand.total > 0.0 && now < *heard + PATIENCE);
         self.busy = self.demand.len() + usize::from(own.total > 0.0);
         self.demand.values().for_each(|(demand, _)| own.absorb(demand));
@@ -91,7 +91,7 @@ impl Controller {
     }
 
     /// Takes in a meeting's outcome. `ruling` is another replica's, if there is one to follow or inherit.
-    pub fn debrief(&self, leads: bool, ruling: &str, news: &[String], now: Micros) {
+    pub fn debrief(&self, leads: bool, ruling: &str, news: &[String], now: UnixTime) {
         let state = &mut *self.state.lock();
         if let Ok(Ruling { rate, shares, demand, admitted, reading, reporters, silent, busy }) =
             serde_json::from_str(ruling)
@@ -122,7 +122,7 @@ impl Controller {
     }
 
     /// A replica that stays cut off steers alone, from its even part of the rate.
-    pub fn missed_meeting(&self, now: Micros) {
+    pub fn missed_meeting(&self, now: UnixTime) {
         let state = &mut *self.state.lock();
         if state.peers.met.take_if(|met| now > *met + PATIENCE).is_some() {
             let rate = self.spec.clamp(self.rate() / state.peers.busy.max(1) as f64);

@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use super::report::{InvalidReport, Reading};
-use crate::time::{Micros, SECOND};
+use crate::time::{Period, UnixTime};
 
-pub(super) const REPORT_LIFETIME: Micros = 5 * SECOND;
+pub(super) const REPORT_LIFETIME: Period = Period::from_secs(5);
 const MAX_REPORTERS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 256;
 
 /// Each reporter's latest reading, and when it came.
 #[derive(Default)]
 pub(super) struct Reporters {
-    named: HashMap<Box<str>, (Reading, Micros)>,
-    envoy: Option<(Reading, Micros)>,
+    named: HashMap<Box<str>, (Reading, UnixTime)>,
+    envoy: Option<(Reading, UnixTime)>,
     fresh: bool,
     last_median: f64,
 }
@@ -32,7 +32,7 @@ impl Reporters {
         &mut self,
         name: &str,
         reading: Reading,
-        now: Micros,
+        now: UnixTime,
     ) -> Result<(), InvalidReport> {
         if let Some(latest) = self.named.get_mut(name) {
             *latest = (reading, now);
@@ -53,8 +53,8 @@ impl Reporters {
     }
 
     /// The median, which one wild reporter cannot move. `sampled` is Envoy's reading, if it has one.
-    pub fn poll(&mut self, sampled: Option<Reading>, now: Micros) -> Option<Opinion> {
-        let current = |time: Micros| now < time + REPORT_LIFETIME;
+    pub fn poll(&mut self, sampled: Option<Reading>, now: UnixTime) -> Option<Opinion> {
+        let current = |time: UnixTime| now < time + REPORT_LIFETIME;
         self.named.retain(|_, (_, time)| current(*time));
         self.envoy =
             sampled.map(|reading| (reading, now)).or(self.envoy).filter(|(_, time)| current(*time));

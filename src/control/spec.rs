@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::store::Key;
-use crate::time::{Micros, SECOND};
+use crate::time::Period;
 
 /// A controller as the policy states it.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,7 @@ pub(crate) enum Signal {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum LawSpec {
     Capacity,
-    Step { size: f64, interval: Micros },
+    Step { size: f64, interval: Period },
 }
 
 impl Spec {
@@ -36,10 +36,10 @@ impl Spec {
     }
 
     /// How often the rate is updated.
-    pub(super) fn period(&self) -> Micros {
+    pub(super) fn period(&self) -> Period {
         match self.law {
-            LawSpec::Capacity => SECOND,
-            LawSpec::Step { interval, .. } => interval.clamp(SECOND / 10, SECOND),
+            LawSpec::Capacity => Period::SECOND,
+            LawSpec::Step { interval, .. } => interval.clamp(Period::SECOND / 10, Period::SECOND),
         }
     }
 }

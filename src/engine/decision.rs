@@ -9,8 +9,8 @@ use super::plan::{Plan, Purpose};
 use super::{Call, Settings, lease};
 use crate::algorithm::Wait;
 use crate::policy::{Match, Metadata};
-use crate::store::{self, Action, NEVER, Op, Secret, Vote};
-use crate::time::{Micros, Unit};
+use crate::store::{self, Action, Op, Secret, Vote};
+use crate::time::{Period, Unit};
 
 /// The answer to a [`Call`](crate::Call).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -136,14 +136,14 @@ impl Decision {
         let descriptors = plan.ops.chunk_by(|a, b| a.descriptor == b.descriptor);
         let first_quota = descriptors.filter_map(|ops| ready_in(ops, Vote::Quota)).min();
         let wait = ready_in(&plan.ops, Vote::Refuse).max(first_quota);
-        self.retry_after = wait.filter(|wait| *wait != NEVER).map(Duration::from_micros);
+        self.retry_after = wait.filter(|wait| *wait != Period::NEVER).map(Duration::from);
         self.announces_retry = (plan.ops.iter().zip(&plan.purposes)).any(|(op, purpose)| {
             op.outcome.over && op.vote != Vote::Abstain && !purpose.is_plain()
         });
     }
 
     fn take_turns(&mut self, plan: &Plan) {
-        let (mut hold, mut delay): (Micros, Option<Micros>) = (0, None);
+        let (mut hold, mut delay): (Period, Option<Period>) = (Period::ZERO, None);
         for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
             let Purpose::Limit { limit, .. } = purpose else { continue };
             let Some(wait) = limit.algorithm.wait() else { continue };
@@ -155,8 +155,8 @@ impl Decision {
                 }
             }
         }
-        self.hold = Duration::from_micros(hold);
-        self.delay = delay.map(|delay| Duration::from_micros(delay.saturating_sub(hold)));
+        self.hold = Duration::from(hold);
+        self.delay = delay.map(|delay| Duration::from(delay.saturating_sub(hold)));
     }
 }
 
@@ -187,7 +187,7 @@ impl Standing {
             limit,
             period,
             remaining: op.remaining(),
-            reset_in: Duration::from_micros(if outcome.over && outcome.ready_in != NEVER {
+            reset_in: Duration::from(if outcome.over && outcome.ready_in != Period::NEVER {
                 outcome.ready_in
             } else {
                 outcome.reset_in

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::policy::Limit;
-use crate::time::{MILLISECOND, Micros, SECOND};
+use crate::time::Period;
 
 const PLACES: u64 = 1 << 12;
 
@@ -19,32 +19,33 @@ impl Default for HoldTimes {
 }
 
 impl HoldTimes {
-    pub fn lease_id(random: u64, limit: &Limit, lifetime: Micros) -> u64 {
+    pub fn lease_id(random: u64, limit: &Limit, lifetime: Period) -> u64 {
         random - random % PLACES + place(limit, lifetime)
     }
 
-    pub fn record(&self, lease_id: u64, early: Micros) {
+    pub fn record(&self, lease_id: u64, early: Period) {
+        let early = early.as_micros();
         let average = &self.0[(lease_id % PLACES) as usize];
         let known = Some(average.load(Relaxed)).filter(|it| *it > 0).unwrap_or(early);
         average.store(known - known / 8 + early / 8, Relaxed);
     }
 
     /// How long to wait for a lease that will expire in `expires_in`.
-    pub fn wait(&self, limit: &Limit, lifetime: Micros, expires_in: Micros) -> Micros {
+    pub fn wait(&self, limit: &Limit, lifetime: Period, expires_in: Period) -> Period {
         let age = lifetime.saturating_sub(expires_in);
         let wait = match self.0[place(limit, lifetime) as usize].load(Relaxed) {
             // With no release to go by, a lease is likely to last as long again.
-            0 => age.max(SECOND),
+            0 => age.max(Period::SECOND),
             // One that is overdue may be lost, but the others come back as usual.
             early => {
-                let usual = lifetime.saturating_sub(early);
+                let usual = lifetime.saturating_sub(Period::from_micros(early));
                 if age < usual { usual - age } else { usual }
             }
         };
-        wait.max(MILLISECOND).min(expires_in)
+        wait.max(Period::MILLISECOND).min(expires_in)
     }
 }
 
-fn place(limit: &Limit, lifetime: Micros) -> u64 {
-    (limit.id.0[0] % PLACES + lifetime % (PLACES - 3)) % PLACES
+fn place(limit: &Limit, lifetime: Period) -> u64 {
+    (limit.id.0[0] % PLACES + lifetime.as_micros() % (PLACES - 3)) % PLACES
 }

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use subtle::ConstantTimeEq;
 
 use crate::store::{Action, Identity, Key, LeaseShape, Op, Secret, Shape};
+use crate::time::{Period, UnixTime};
 
 /// A counter's key, and the id, expiry and count of the entry in it.
 const WORDS_PER_ENTRY: usize = 5;
@@ -30,9 +31,9 @@ impl Ids {
 /// The lease for the operations that opened an entry, if any did.
 pub(super) fn grant(ops: &[Op], secret: &Secret) -> Option<String> {
     let mut words = SmallVec::<u64, WORDS_PER_ENTRY>::new();
-    for op in ops.iter().filter(|op| op.outcome.expires > 0) {
-        if let Shape::Leases(shape) = op.shape {
-            words.extend([op.key.0[0], op.key.0[1], shape.id, op.outcome.expires, op.cost]);
+    for op in ops {
+        if let (Shape::Leases(shape), Some(expires)) = (op.shape, op.outcome.expires) {
+            words.extend([op.key.0[0], op.key.0[1], shape.id, expires.as_micros(), op.cost]);
         }
     }
     words.first()?;
@@ -50,8 +51,13 @@ pub(super) fn release_ops(lease: &[u8], secret: &Secret) -> Option<SmallVec<Op<'
     }
     let op = |entry: &[[u8; 8]; WORDS_PER_ENTRY]| {
         let [high, low, id, expires, count] = entry.map(u64::from_le_bytes);
-        let shape = Shape::Leases(LeaseShape { capacity: 0, lifetime: 0, id });
-        Op::new(Key([high, low]), shape, Action::Release { expires }, count)
+        let shape = Shape::Leases(LeaseShape { capacity: 0, lifetime: Period::ZERO, id });
+        Op::new(
+            Key([high, low]),
+            shape,
+            Action::Release { expires: UnixTime::from_micros(expires) },
+            count,
+        )
     };
     Some(body.as_chunks().0.as_chunks().0.iter().map(op).collect())
 }

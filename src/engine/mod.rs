@@ -38,7 +38,7 @@ use crate::policy::{Policy, Restart};
 use crate::stats::Stats;
 use crate::store::{self, MemoryStore, MemoryUse, Op, Secret, Shape};
 use crate::text;
-use crate::time::{Clock, Micros, SECOND, SystemClock};
+use crate::time::{Clock, ClockExt, Period, SystemClock, UnixTime};
 
 /// Decides calls by a policy, with counters in memory. Share one between threads.
 pub struct Engine {
@@ -81,7 +81,7 @@ impl Engine {
     pub fn with(policy: Policy, settings: Settings, clock: impl Clock) -> Self {
         let clock: Arc<dyn Clock> = Arc::new(clock);
         Self {
-            regime: ArcSwap::from_pointee(Regime::default().succeed(policy, clock.now())),
+            regime: ArcSwap::from_pointee(Regime::default().succeed(policy, clock.time())),
             retired: Mutex::default(),
             memory: MemoryStore::new(settings.max_memory.max(1 << 20), clock.clone()),
             secret: Secret::random(),
@@ -134,7 +134,7 @@ impl Engine {
     ) -> Result<f64, InvalidReport> {
         match self.regime.load().controller(domain.as_bytes(), controller.as_bytes()) {
             Some(controller) => {
-                controller.report(reporter, load, self.clock.now()).map(|()| controller.rate())
+                controller.report(reporter, load, self.clock.time()).map(|()| controller.rate())
             }
             None => {
                 let clip = |name: &str| String::from_utf8_lossy(text::clip(name.as_bytes())).into();
@@ -148,10 +148,10 @@ impl Engine {
 
     /// Lets the controllers act on their reports, and returns how soon to call it again.
     pub fn tick(&self) -> Duration {
-        let now = self.clock.now();
+        let now = self.clock.time();
         let due =
             self.regime.load().controllers.iter().map(|controller| controller.tick(now)).min();
-        Duration::from_micros(due.map_or(SECOND, |due| due.saturating_sub(self.clock.now())))
+        due.map_or(Period::SECOND, |due| due.since(self.clock.time())).into()
     }
 
     /// Where each controller stands.
@@ -168,7 +168,7 @@ impl Engine {
     /// with another algorithm or window starts afresh, which is logged through `tracing`.
     pub fn set_policy(&self, policy: Policy) {
         self.stats.iter().for_each(|stats| stats.follow(&policy));
-        let retired = self.install(|regime| regime.succeed(policy, self.clock.now()));
+        let retired = self.install(|regime| regime.succeed(policy, self.clock.time()));
         log_restarts(&retired.policy, &self.regime.load_full().policy);
         *self.retired.lock() = Some(retired);
     }
@@ -180,7 +180,7 @@ impl Engine {
         if part == 0 {
             self.retired.lock().take();
             self.drop_expired_overrides();
-            self.stats.iter().for_each(|stats| stats.sweep(self.clock.now()));
+            self.stats.iter().for_each(|stats| stats.sweep(self.clock.time()));
         }
     }
 
@@ -198,8 +198,8 @@ impl Engine {
         self.stats.as_ref()
     }
 
-    pub(crate) fn now(&self) -> Micros {
-        self.clock.now()
+    pub(crate) fn now(&self) -> UnixTime {
+        self.clock.time()
     }
 
     pub(crate) fn with_policy<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {

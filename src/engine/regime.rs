@@ -4,7 +4,7 @@ use super::{admin::OverrideIndex, owners::Owners};
 use crate::control::Controller;
 use crate::policy::Policy;
 use crate::stats::SeriesIndex;
-use crate::time::Micros;
+use crate::time::UnixTime;
 
 /// The policy in force, with its controllers at work.
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(super) struct Regime {
 
 impl Regime {
     /// A controller whose settings stay the same keeps all that it has learnt, and any other its rate.
-    pub fn succeed(&self, mut policy: Policy, now: Micros) -> Self {
+    pub fn succeed(&self, mut policy: Policy, now: UnixTime) -> Self {
         let owners = self.owners.assign(&mut policy);
         let controllers = policy.controllers().iter().map(|spec| {
             match self.controller(spec.domain.as_bytes(), spec.name.as_bytes()) {

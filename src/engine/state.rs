@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Engine, admin::Override};
 use crate::store::{SavedCounter, Secret};
-use crate::time::Micros;
+use crate::time::{ClockExt, UnixTime};
 
 const MAGIC: &[u8; 8] = b"WEIRSTAT";
 const VERSION: u32 = 1;
@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 struct Header {
     /// Counters' keys and leases mean nothing without it.
     secret: [u8; 16],
-    saved_at: Micros,
+    saved_at: UnixTime,
     /// Each in the JSON of the admin API.
     overrides: Vec<String>,
 }
@@ -44,7 +44,7 @@ impl Engine {
             checksum.update(bytes);
             to.write_all(bytes)
         };
-        let saved_at = self.clock.now();
+        let saved_at = self.clock.time();
         let overrides = self
             .overrides
             .take_unsaved(saved_at)
@@ -87,7 +87,7 @@ impl Engine {
         let (header, mut rest): (Header, _) =
             postcard::take_from_bytes(checked.get(MAGIC.len() + 4..)?).ok()?;
         // If the wall clock was set back meanwhile, no time has passed. Nobody is locked out for it.
-        let saved_at = header.saved_at.min(self.clock.now());
+        let saved_at = header.saved_at.min(self.clock.time());
         self.secret = Secret(header.secret);
         let overrides =
             header.overrides.iter().map(|json| serde_json::from_str::<Override>(json).ok());

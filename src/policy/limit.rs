@@ -7,8 +7,7 @@ use super::{Domain, Options};
 use crate::algorithm::{Algorithm, Align};
 use crate::call::{Entry, RequestedLimit};
 use crate::store::{Identity, Key, OnStoreFailure, Owner, Secret};
-use crate::text::Period;
-use crate::time::{Calendar, MAX_WINDOW, Micros, Unit};
+use crate::time::{Calendar, MAX_WINDOW, Period, Unit};
 
 /// What a limit does with a call that is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +21,8 @@ pub(crate) enum Charge {
 pub(crate) struct Limit {
     pub name: Option<Arc<str>>,
     pub size: u64,
-    /// 0 for a concurrency limit.
-    pub window: Micros,
+    /// Zero for a concurrency limit.
+    pub window: Period,
     /// The window as replies state it.
     pub period: Option<(u32, Unit)>,
     pub algorithm: Algorithm,
@@ -85,8 +84,8 @@ impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.name.iter().try_for_each(|name| write!(f, "{name}, "))?;
         match self.window {
-            0 => write!(f, "{} at once", self.size),
-            window => write!(f, "{} per {}", self.size, Period(window)),
+            Period::ZERO => write!(f, "{} at once", self.size),
+            window => write!(f, "{} per {window}", self.size),
         }?;
         write!(f, ", {}", self.algorithm.name())
     }
@@ -102,10 +101,10 @@ pub(super) fn default_align(unit: Option<Unit>, options: Options) -> Align {
 }
 
 /// `listed_name` is the limit's name inside `rate_limits`, and empty elsewhere.
-pub(super) fn tag(algorithm: &Algorithm, window: Micros, listed_name: &str) -> Key {
+pub(super) fn tag(algorithm: &Algorithm, window: Period, listed_name: &str) -> Key {
     let mut identity = Identity::default();
     identity.push(listed_name.as_bytes());
-    identity.push(&window.to_le_bytes());
+    identity.push(&window.as_micros().to_le_bytes());
     algorithm.identify(&mut identity);
     identity.hash(&Secret::NONE)
 }

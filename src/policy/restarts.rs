@@ -61,7 +61,8 @@ fn compare<'a>(old: &'a Domain, new: &'a Domain, entries: &[Entry]) -> Vec<Resta
     let fresh = |limit: &&Limit| !has(old_rule, before.key, after.key.with(limit.tag));
     let restart = |limit: &'a Limit| {
         let dropped = old_rule.limits.iter().filter(dropped);
-        let former = dropped.min_by_key(|it| it.window.abs_diff(limit.window))?;
+        let former =
+            dropped.min_by_key(|it| it.window.as_micros().abs_diff(limit.window.as_micros()))?;
         Some(Restart { domain: &new.name, rule, limit, former })
     };
     rule.limits.iter().filter(fresh).filter_map(restart).collect()

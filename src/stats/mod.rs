@@ -16,7 +16,7 @@ use self::{refused_keys::RefusedKeys, value_series::ValueSeries};
 use crate::call::Descriptor;
 use crate::policy::{Domain, Policy, Rule};
 use crate::store::Key;
-use crate::time::Micros;
+use crate::time::UnixTime;
 
 const MAX_RULE_SERIES: usize = 10_000;
 
@@ -98,7 +98,7 @@ impl Stats {
         self.by_value.crowded_out.load(Relaxed)
     }
 
-    pub fn sweep(&self, now: Micros) {
+    pub fn sweep(&self, now: UnixTime) {
         self.refused_keys.fade();
         self.by_value.sweep(now);
     }

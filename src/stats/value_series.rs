@@ -12,11 +12,11 @@ use crate::call::Entry;
 use crate::policy::{Domain, Rule, RulePath};
 use crate::store::{Identity, Key, Secret};
 use crate::text::clip;
-use crate::time::{Micros, SECOND};
+use crate::time::{Period, UnixTime};
 
 const MOST: usize = 2_000;
 /// Long enough for a series' last counts to be collected.
-const IDLE: Micros = 60 * SECOND;
+const IDLE: Period = Period::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct ValueSeries {
@@ -29,7 +29,7 @@ pub(super) struct ValueSeries {
 #[derive(Default)]
 pub(super) struct History {
     /// The calls that each series had counted, and since when.
-    seen: HashMap<Key, (u64, Micros)>,
+    seen: HashMap<Key, (u64, UnixTime)>,
     crowded_out: u64,
     /// What the dropped series had counted, by rule, so that its totals never fall.
     dropped: HashMap<Key, Arc<Series>>,
@@ -79,7 +79,7 @@ impl ValueSeries {
     }
 
     /// Drops the idle series, if others have found no room since the last sweep.
-    pub fn sweep(&self, now: Micros) {
+    pub fn sweep(&self, now: UnixTime) {
         let History { seen, crowded_out, dropped } = &mut *self.history.lock();
         let crowded = std::mem::replace(crowded_out, self.crowded_out.load(Relaxed)) < *crowded_out;
         self.live.retain(|key, series| {
@@ -126,7 +126,11 @@ mod tests {
         };
         let shown = |label: &str| stats.all().iter().any(|series| series.labels == [label]);
         (0..MOST).for_each(|user| hit(&user.to_string()));
-        for (now, has_room) in [(0, false), (IDLE - 1, false), (IDLE, false), (IDLE + 1, true)] {
+        let (start, tick) = (UnixTime::EPOCH, Period::MICROSECOND);
+        let idle = start + IDLE;
+        for (now, has_room) in
+            [(start, false), (idle - tick, false), (idle, false), (idle + tick, true)]
+        {
             ["7", "new"].into_iter().for_each(hit);
             assert_eq!(shown("user_new"), has_room);
             stats.sweep(now);

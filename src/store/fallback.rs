@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::redis::{Failure, RedisStore};
 use super::{Action, Expiry, Key, LedgerShape, MemoryStore, Op, Outcome, Secret, Shape, refused};
-use crate::time::{Micros, SECOND};
+use crate::time::{Period, UnixTime};
 
 /// No call waits longer for Redis, whatever its deadline.
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ pub(crate) struct SharedStore {
     local_secret: Secret,
     /// What was admitted from memory and never sent, and until when it matters. A key's next
     /// operation carries it to Redis, so an outage does not hand out a second allowance.
-    arrears: DashMap<Key, (u64, Micros)>,
+    arrears: DashMap<Key, (u64, UnixTime)>,
     in_arrears: AtomicBool,
     pub fallbacks: AtomicU64,
 }
@@ -67,9 +67,9 @@ impl SharedStore {
             .await;
         match applied {
             Ok(()) => ops.iter().for_each(|op| memory.mirror(op.key.rekey(&self.local_secret), op)),
-            Err(Failure::NotApplied) => {
-                ops.iter().for_each(|op| self.owe(op.key, op.arrears, memory.now() + SECOND))
-            }
+            Err(Failure::NotApplied) => ops
+                .iter()
+                .for_each(|op| self.owe(op.key, op.arrears, memory.now() + Period::SECOND)),
             Err(_) => {}
         }
         applied
@@ -86,8 +86,11 @@ impl SharedStore {
         self.fallbacks.fetch_add(1, Relaxed);
         let stand_in = |(index, op): (usize, &Op<'_>)| {
             // A counter that is always empty, and that a cost of 1 never fits.
-            let void =
-                Shape::Ledger(LedgerShape { capacity: 0, expiry: Expiry::After(SECOND), fade: 0 });
+            let void = Shape::Ledger(LedgerShape {
+                capacity: 0,
+                expiry: Expiry::After(Period::SECOND),
+                fade: Period::ZERO,
+            });
             let fixed = |cost| Op {
                 descriptor: op.descriptor,
                 vote: op.vote,
@@ -121,14 +124,14 @@ impl SharedStore {
         }
         // What `deny` refuses may pass as soon as Redis is back.
         let outcome = |(index, op): (usize, Op)| match rule(index) {
-            OnStoreFailure::Deny => Outcome { ready_in: SECOND, ..op.outcome },
+            OnStoreFailure::Deny => Outcome { ready_in: Period::SECOND, ..op.outcome },
             _ => op.outcome,
         };
         let outcomes: SmallVec<_, 4> = local.into_iter().enumerate().map(outcome).collect();
         ops.iter_mut().zip(outcomes).for_each(|(op, outcome)| op.outcome = outcome);
     }
 
-    pub fn forget_old_arrears(&self, now: Micros) {
+    pub fn forget_old_arrears(&self, now: UnixTime) {
         if self.in_arrears.swap(false, Relaxed) {
             self.arrears.retain(|_, (_, until)| *until > now);
             self.arrears.shrink_to_fit();
@@ -136,7 +139,7 @@ impl SharedStore {
         }
     }
 
-    fn owe(&self, key: Key, count: u64, until: Micros) {
+    fn owe(&self, key: Key, count: u64, until: UnixTime) {
         if count > 0 && (self.arrears.contains_key(&key) || self.arrears.len() < MAX_ARREARS) {
             let mut owed = self.arrears.entry(key).or_default();
             *owed = (owed.0.saturating_add(count), owed.1.max(until));

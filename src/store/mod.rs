@@ -14,7 +14,7 @@ pub(crate) use fallback::SharedStore;
 pub(crate) use key::{Identity, Key, Secret, random_bytes};
 pub use memory::MemoryUse;
 pub(crate) use memory::{MemoryStore, SHARDS, SavedCounter};
-pub(crate) use op::{Action, NEVER, Op, Outcome, Vote, WhenRefused, refused};
+pub(crate) use op::{Action, Op, Outcome, Vote, WhenRefused, refused};
 pub(crate) use owner::Owner;
 pub(crate) use shape::{Expiry, LeaseShape, LedgerShape, MeterShape, Shape};
 

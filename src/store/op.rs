@@ -1,8 +1,5 @@
 use super::{Key, Owner, Shape};
-use crate::time::Micros;
-
-/// The wait for a cost that its limit can never hold.
-pub(crate) const NEVER: Micros = Micros::MAX;
+use crate::time::{Period, UnixTime};
 
 /// What one limit of a call asks of one counter, with room for the store's answer.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +33,7 @@ pub(crate) enum Action {
     Clear,
     /// Takes the cost out of the entry that expires then. A lease that was not there is over.
     Release {
-        expires: Micros,
+        expires: UnixTime,
     },
 }
 
@@ -65,13 +62,13 @@ pub(crate) struct Outcome {
     /// In whole hits, rounded up.
     pub used: u64,
     /// Until the counter is empty, or its newest count starts to fade.
-    pub reset_in: Micros,
-    /// Until the same cost would fit, or [`NEVER`]; set when it was over or the call was refused.
-    pub ready_in: Micros,
+    pub reset_in: Period,
+    /// Until the same cost would fit, or [`Period::NEVER`]; set when it was over or the call was refused.
+    pub ready_in: Period,
     /// Until a meter has drained what it held before this cost, or a released lease would have expired.
-    pub turn_in: Micros,
-    /// When the entry that it was charged to expires, if that can be taken out again; else 0.
-    pub expires: Micros,
+    pub turn_in: Period,
+    /// When the entry that it was charged to expires, if that can be taken out again.
+    pub expires: Option<UnixTime>,
 }
 
 impl<'a> Op<'a> {

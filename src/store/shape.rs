@@ -1,4 +1,4 @@
-use crate::time::{Calendar, Micros};
+use crate::time::{Calendar, Period, UnixTime};
 
 /// The kind of state that a counter has, and how it ages.
 #[derive(Clone, Copy, Debug)]
@@ -14,14 +14,14 @@ pub(crate) struct LedgerShape<'a> {
     pub capacity: u64,
     pub expiry: Expiry<'a>,
     /// How long a count lingers after its expiry, losing its weight evenly.
-    pub fade: Micros,
+    pub fade: Period,
 }
 
 /// A ledger whose entries can be released one by one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LeaseShape {
     pub capacity: u64,
-    pub lifetime: Micros,
+    pub lifetime: Period,
     /// The entry to open or release.
     pub id: u64,
 }
@@ -31,20 +31,20 @@ pub(crate) struct LeaseShape {
 pub(crate) struct MeterShape {
     pub capacity: u64,
     pub drain: u64,
-    pub per: Micros,
+    pub per: Period,
     /// A cost fits only if the level before it drains within this time.
-    pub max_wait: Option<Micros>,
+    pub max_wait: Option<Period>,
 }
 
 /// When a count expires. It is a rule and not an instant, because the store has the clock.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Expiry<'a> {
     /// This long after it was added.
-    After(Micros),
+    After(Period),
     /// With the counts already there, else this long after it was added.
-    WithOpenEntry(Micros),
+    WithOpenEntry(Period),
     /// One `period` after the start of its slice. Periods are counted from the Unix epoch.
-    Aligned { period: Micros, slices: u64 },
+    Aligned { period: Period, slices: u64 },
     /// At the end of the calendar's current window.
     Calendar(&'a Calendar),
 }
@@ -61,7 +61,7 @@ impl Shape<'_> {
 
 impl Expiry<'_> {
     /// When a count that is added `now` expires; `open` is the expiry of the newest one there.
-    pub fn resolve(self, now: Micros, open: Option<Micros>) -> Micros {
+    pub fn resolve(self, now: UnixTime, open: Option<UnixTime>) -> UnixTime {
         match self {
             Self::After(lifetime) => now + lifetime,
             Self::WithOpenEntry(lifetime) => open.unwrap_or(now + lifetime),
@@ -69,7 +69,8 @@ impl Expiry<'_> {
             Self::Aligned { period, slices } => {
                 let elapsed = now % period;
                 let slice = elapsed * slices / period;
-                now - elapsed + (slice * period).div_ceil(slices) + period
+                let start = (period * slice).as_micros().div_ceil(slices);
+                now - elapsed + Period::from_micros(start) + period
             }
             Self::Calendar(calendar) => calendar.end_of_window(now),
         }

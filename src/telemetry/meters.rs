@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::metrics::Failures;
 use crate::threads::PerThread;
-use crate::time::{Clock, SystemClock, micros};
+use crate::time::{ClockExt, Period, SystemClock};
 
 /// The upper bounds of the latency buckets, in microseconds. Envoy gives up at 20 ms.
 pub(super) const BOUNDS: [u64; 16] = [
@@ -53,7 +53,7 @@ pub(crate) struct Latency(PerThread<([AtomicU64; BOUNDS.len() + 1], AtomicU64)>)
 impl Latency {
     /// Records `calls` that all took this long, as those of one batch do.
     pub fn record(&self, latency: Duration, calls: u64) {
-        let (latency, (buckets, sum)) = (micros(latency), self.0.here());
+        let (latency, (buckets, sum)) = (Period::from(latency).as_micros(), self.0.here());
         buckets[BOUNDS.partition_point(|bound| *bound < latency)].fetch_add(calls, Relaxed);
         sum.fetch_add(latency * calls, Relaxed);
     }
@@ -86,8 +86,7 @@ pub(crate) struct History {
 impl Attempts {
     pub fn record(&self, error: Option<String>) {
         let history = &mut *self.0.lock();
-        history.last_attempt =
-            Timestamp::from_microsecond(SystemClock::default().now() as i64).ok();
+        history.last_attempt = SystemClock::default().time().to_timestamp();
         if error.is_some() {
             history.failures += 1;
         } else {

@@ -1,6 +1,6 @@
 use jiff::{Timestamp, ToSpan, civil::Weekday, tz::TimeZone};
 
-use super::{Micros, SECOND, Unit};
+use super::{Unit, UnixTime};
 
 /// Windows that follow the calendar of a time zone. Weeks start on Monday.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,9 +11,10 @@ pub(crate) struct Calendar {
 
 impl Calendar {
     /// When the window that holds `now` ends.
-    pub fn end_of_window(&self, now: Micros) -> Micros {
+    pub fn end_of_window(&self, now: UnixTime) -> UnixTime {
         // jiff fails only past the year 9999.
-        self.next_start(now as i64).map_or(now + self.unit.length(), |start| start as Micros)
+        let start = self.next_start(now.as_micros() as i64);
+        start.map_or(now + self.unit.length(), |start| UnixTime::from_micros(start as u64))
     }
 
     fn next_start(&self, now: i64) -> Result<i64, jiff::Error> {
@@ -22,8 +23,8 @@ impl Calendar {
         let today = offset.to_datetime(instant).date();
         let first_day = match self.unit {
             Unit::Second | Unit::Minute | Unit::Hour => {
-                let local = now + i64::from(offset.seconds()) * SECOND as i64;
-                let length = self.unit.length() as i64;
+                let local = now + i64::from(offset.seconds()) * 1_000_000;
+                let length = self.unit.length().as_micros() as i64;
                 return Ok(now + length - local.rem_euclid(length));
             }
             Unit::Day => today.tomorrow()?,
@@ -41,7 +42,9 @@ mod tests {
 
     #[test]
     fn windows_end_where_the_local_calendar_says() {
-        let at = |text: &str| text.parse::<Timestamp>().unwrap().as_microsecond() as Micros;
+        let at = |text: &str| {
+            UnixTime::from_micros(text.parse::<Timestamp>().unwrap().as_microsecond() as u64)
+        };
         for (unit, zone, now, end) in [
             (Unit::Month, "UTC", "2027-02-28T23:59:59Z", "2027-03-01T00:00:00Z"),
             (Unit::Month, "UTC", "2028-02-01T00:00:00Z", "2028-03-01T00:00:00Z"),

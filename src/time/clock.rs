@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Micros, micros};
+use super::{Micros, Period, UnixTime};
 
 /// A source of time that never runs backwards.
 pub trait Clock: Send + Sync + 'static {
@@ -10,25 +10,36 @@ pub trait Clock: Send + Sync + 'static {
     fn now(&self) -> Micros;
 }
 
+/// How the crate reads a [`Clock`], whose own method returns a bare number.
+pub(crate) trait ClockExt: Clock {
+    #[inline]
+    fn time(&self) -> UnixTime {
+        UnixTime::from_micros(self.now())
+    }
+}
+
+impl<C: Clock + ?Sized> ClockExt for C {}
+
 /// Real time. It reads the wall clock once and then follows the monotonic clock, so a step of the
 /// wall clock grants no burst and locks no one out.
 #[derive(Debug)]
 pub struct SystemClock {
     started: Instant,
-    started_at: Micros,
+    started_at: UnixTime,
 }
 
 impl Default for SystemClock {
     #[expect(clippy::disallowed_methods, reason = "the one reading of the wall clock")]
     fn default() -> Self {
         let since_epoch = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
-        Self { started: Instant::now(), started_at: micros(since_epoch.unwrap_or_default()) }
+        let started_at = UnixTime::EPOCH + since_epoch.unwrap_or_default().into();
+        Self { started: Instant::now(), started_at }
     }
 }
 
 impl Clock for SystemClock {
     fn now(&self) -> Micros {
-        self.started_at + micros(self.started.elapsed())
+        (self.started_at + self.started.elapsed().into()).as_micros()
     }
 }
 
@@ -39,12 +50,12 @@ pub struct ManualClock(Arc<AtomicU64>);
 impl ManualClock {
     /// A clock that stands this long after the Unix epoch.
     pub fn at(since_epoch: Duration) -> Self {
-        Self(Arc::new(AtomicU64::new(micros(since_epoch))))
+        Self(Arc::new(AtomicU64::new(Period::from(since_epoch).as_micros())))
     }
 
     /// Moves the clock forward.
     pub fn advance(&self, by: Duration) {
-        self.0.fetch_add(micros(by), Ordering::Relaxed);
+        self.0.fetch_add(Period::from(by).as_micros(), Ordering::Relaxed);
     }
 }
 

@@ -1,27 +1,25 @@
-//! Clocks, units of time and calendars.
+//! Instants, lengths of time, clocks, units and calendars.
 
 mod calendar;
 mod clock;
+mod period;
 mod unit;
+mod unix_time;
 
 pub(crate) use calendar::Calendar;
+pub(crate) use clock::ClockExt;
 pub use clock::{Clock, ManualClock, SystemClock};
+pub(crate) use period::Period;
 pub use unit::Unit;
+pub(crate) use unix_time::UnixTime;
 
 use std::time::Duration;
 
-/// Microseconds: a length of time, or an instant counted from the Unix epoch.
+/// Microseconds since the Unix epoch, as a [`Clock`] tells them.
 pub type Micros = u64;
 
-pub(crate) const MILLISECOND: Micros = 1_000;
-pub(crate) const SECOND: Micros = 1_000_000;
-
 /// The longest window: a century, which keeps all arithmetic on times far from overflow.
-pub(crate) const MAX_WINDOW: Micros = 100 * Unit::Year.length();
-
-pub(crate) fn micros(duration: Duration) -> Micros {
-    duration.as_micros().try_into().unwrap_or(Micros::MAX)
-}
+pub(crate) const MAX_WINDOW: Period = Unit::Year.length().saturating_mul(100);
 
 /// `duration`, made longer or shorter by up to this `part` of it, so that peers drift apart.
 pub(crate) fn jitter(duration: Duration, part: f64) -> Duration {

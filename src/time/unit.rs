@@ -1,4 +1,4 @@
-use super::{Micros, SECOND};
+use super::Period;
 
 /// A unit of time in Envoy's protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,23 +31,23 @@ impl Unit {
         Self::NAMED[self as usize].0
     }
 
-    pub(crate) const fn length(self) -> Micros {
-        const DAY: Micros = 86_400 * SECOND;
-        match self {
-            Self::Second => SECOND,
-            Self::Minute => 60 * SECOND,
-            Self::Hour => 3_600 * SECOND,
+    pub(crate) const fn length(self) -> Period {
+        const DAY: u64 = 86_400;
+        Period::from_secs(match self {
+            Self::Second => 1,
+            Self::Minute => 60,
+            Self::Hour => 3_600,
             Self::Day => DAY,
             Self::Week => 7 * DAY,
             Self::Month => 30 * DAY,
             Self::Year => 365 * DAY,
-        }
+        })
     }
 
     /// A window as a multiple of the longest unit that divides it.
-    pub(crate) fn measure(window: Micros) -> Option<(u32, Self)> {
+    pub(crate) fn measure(window: Period) -> Option<(u32, Self)> {
         let mut units = Self::NAMED.into_iter().rev();
-        let (_, unit) = units.find(|(_, unit)| window.is_multiple_of(unit.length()))?;
+        let (_, unit) = units.find(|(_, unit)| (window % unit.length()).is_zero())?;
         Some(((window / unit.length()).try_into().ok()?, unit))
     }
 }

@@ -8,7 +8,7 @@ use crate::net::tls::KeyPair;
 use crate::time::{MAX_WINDOW, parse_duration};
 
 /// Longer than any process lives. Manifests write Go's longest duration, 292 years, for this.
-pub(super) const FOREVER: Duration = Duration::from_micros(MAX_WINDOW);
+pub(super) const FOREVER: Duration = Duration::from_micros(MAX_WINDOW.as_micros());
 
 /// Variables by type. An error names its variable, and never quotes the value, which may be a secret.
 pub(super) struct Environment<'a>(Box<Lookup<'a>>);

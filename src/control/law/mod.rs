@@ -7,7 +7,7 @@ mod utilization;
 use self::probe::{Probe, Strain};
 use self::{step::Step, utilization::Utilization};
 use super::{LawSpec, Signal, Spec, reporters::Opinion};
-use crate::time::Micros;
+use crate::time::Period;
 
 /// A few timeouts happen at any load.
 const TOLERATED_OVERLOAD: f64 = 0.05;
@@ -20,7 +20,7 @@ pub(super) enum Law {
 
 /// What happened since the last tick.
 pub(super) struct Second {
-    pub elapsed: Micros,
+    pub elapsed: Period,
     /// As a rate.
     pub admitted: f64,
     pub opinion: Option<Opinion>,

@@ -8,8 +8,8 @@ use crate::engine::plan::{self, Matches, Plan, Purpose};
 use crate::engine::{Call, Engine};
 use crate::policy::Domain;
 use crate::store::{self, Action};
-use crate::text::{self, Period};
-use crate::time::SECOND;
+use crate::text;
+use crate::time::Period;
 
 /// Where a call's descriptors stand. Nothing was charged for it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -120,10 +120,10 @@ impl Engine {
                 algorithm: limit.algorithm.name().into(),
                 limit: size,
                 overridden: size != limit.size,
-                window: (limit.window > 0).then(|| Period(limit.window).to_string()),
+                window: (!limit.window.is_zero()).then(|| limit.window.to_string()),
                 used: op.outcome.used,
                 remaining: op.shape.capacity().saturating_sub(op.outcome.used),
-                reset_seconds: op.outcome.reset_in.div_ceil(SECOND),
+                reset_seconds: op.outcome.reset_in.as_micros().div_ceil(Period::SECOND.as_micros()),
                 over: op.outcome.over,
             });
         }

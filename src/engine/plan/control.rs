@@ -5,10 +5,10 @@ use crate::algorithm::pace;
 use crate::control::Controller;
 use crate::engine::Call;
 use crate::store::{self, Action, Op, Owner, Vote, WhenRefused};
-use crate::time::{Micros, SECOND};
+use crate::time::Period;
 
 /// How far ahead of its share a key may be.
-const SHARE_BURST: Micros = SECOND / 2;
+const SHARE_BURST: Period = Period::from_millis(500);
 
 impl<'a> Plan<'a> {
     /// Adds the controller's meters beside `own`, the operation of one of its limits. A call is one
@@ -42,7 +42,8 @@ impl<'a> Plan<'a> {
         self.purposes.push(Purpose::Share { controller, rate: share, weight });
 
         // A quarter of a second, or time for ten hits, so that chance clusters pass.
-        let burst = ((10.0 * SECOND as f64 / spec.max_rate) as Micros).clamp(SECOND / 4, SECOND);
+        let burst = Period::from_micros((10.0 * 1e6 / spec.max_rate) as u64)
+            .clamp(Period::SECOND / 4, Period::SECOND);
         let (shape, cost) = pace(own.cost, total, burst);
         self.ops.push(Op {
             key: spec.tag,

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Plan, Purpose};
 use crate::engine::{Call, hold_times::HoldTimes, lease::Ids, lines::Lines, waiting::Blocked};
-use crate::store::{Action, NEVER, Op, Shape, Vote, WhenRefused};
+use crate::store::{Action, Op, Shape, Vote, WhenRefused};
+use crate::time::Period;
 
 /// Where a call stands towards the lines for leases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +52,7 @@ impl Plan<'_> {
                 continue;
             };
             let behind_waiters = shape.capacity < size;
-            if op.outcome.ready_in != NEVER || behind_waiters {
+            if op.outcome.ready_in != Period::NEVER || behind_waiters {
                 let expires_in = op.outcome.ready_in.min(shape.lifetime);
                 op.outcome.ready_in = hold_times.wait(limit, shape.lifetime, expires_in);
             }
@@ -75,7 +76,7 @@ impl Plan<'_> {
                     blocked = Some(Blocked {
                         key: op.key,
                         max_wait,
-                        ready_in: Duration::from_micros(op.outcome.ready_in),
+                        ready_in: op.outcome.ready_in.into(),
                     });
                 }
                 (None, _) if op.vote == Vote::Refuse => return None,
@@ -91,5 +92,5 @@ fn max_wait(op: &Op, purpose: &Purpose) -> Option<Duration> {
     let Purpose::Limit { limit, size } = purpose else { return None };
     let worthwhile =
         op.action == Action::Charge && op.vote != Vote::Abstain && (1..=*size).contains(&op.cost);
-    limit.algorithm.max_wait().filter(|_| worthwhile).map(Duration::from_micros)
+    limit.algorithm.max_wait().filter(|_| worthwhile).map(Duration::from)
 }

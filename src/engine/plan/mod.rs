@@ -17,7 +17,7 @@ use super::{Call, Descriptor, Settings, charging, regime::Regime};
 use crate::control::Controller;
 use crate::policy::{Domain, Limit, Match};
 use crate::store::{Action, Key, Op, Outcome, Vote, WhenRefused};
-use crate::time::{Clock, SECOND, micros};
+use crate::time::{Clock, Period};
 
 /// A call, matched against a policy.
 pub(super) struct Plan<'a> {
@@ -106,7 +106,7 @@ impl<'a> Plan<'a> {
                 quota_is_shadowed |= in_quota && matched.shadowed();
                 let (key, address_key, size) = counters(&matched, limit, regime, clock);
                 let cost = descriptor.cost.unwrap_or(call.cost);
-                let patience = call.patience.filter(|_| cost > 0).map(micros);
+                let patience = call.patience.filter(|_| cost > 0).map(Period::from);
                 let shape = limit.algorithm.shape(size, limit.size, limit.window, patience);
                 let op = Op {
                     key,
@@ -132,7 +132,7 @@ impl<'a> Plan<'a> {
                 }
                 if let Some(place) = limit.controller {
                     let billed = descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
-                    let weight = size as f64 * SECOND as f64 / limit.window as f64;
+                    let weight = limit.window.rate_of(size);
                     self.control(op, weight, &regime.controllers[place], billed);
                 }
             }

@@ -14,6 +14,7 @@ use super::plan::{self, Matches, Plan, Purpose, Stage};
 use super::{Attempt, Call, Decision, Engine, InvalidCall, lease};
 use crate::store::redis::{Deployment, RedisConfig, RedisStore};
 use crate::store::{OnStoreFailure, Op, Secret, SharedStore, random_bytes};
+use crate::time::ClockExt;
 
 /// How often replicas compare notes. A report to a follower reaches the law this much later.
 const MEETING_PERIOD: Duration = Duration::from_millis(200);
@@ -99,7 +100,7 @@ impl Engine {
             regularly(REFRESH_PERIOD, || self.pull_overrides(sharing)),
             regularly(MEETING_PERIOD, || self.meet(sharing)),
             regularly(10 * REFRESH_PERIOD, || async {
-                sharing.store.forget_old_arrears(self.clock.now())
+                sharing.store.forget_old_arrears(self.clock.time())
             }),
         );
     }
@@ -190,9 +191,9 @@ impl Engine {
                     meeting.leads,
                     &meeting.decision,
                     &meeting.news,
-                    self.clock.now(),
+                    self.clock.time(),
                 ),
-                Err(_) => controller.missed_meeting(self.clock.now()),
+                Err(_) => controller.missed_meeting(self.clock.time()),
             }
         });
         join_all(meetings).await;

@@ -4,6 +4,7 @@ use super::{Sharing, Unavailable};
 use crate::engine::Engine;
 use crate::engine::admin::{Override, OverrideTarget};
 use crate::store::redis::TableEdit;
+use crate::time::ClockExt;
 
 const TABLE: &str = "overrides";
 
@@ -34,7 +35,7 @@ impl Engine {
             return;
         };
         let all = rows.values().filter_map(|json| serde_json::from_str::<Override>(json).ok());
-        let (live, expired): (Vec<_>, Vec<_>) = all.partition(|it| it.is_live(self.clock.now()));
+        let (live, expired): (Vec<_>, Vec<_>) = all.partition(|it| it.is_live(self.clock.time()));
         self.replace_overrides(live);
         *overrides_version.lock() = version;
         if !expired.is_empty() {

@@ -9,7 +9,7 @@ use super::keys;
 use crate::control::{LawSpec, Signal, Spec};
 use crate::policy::document::{Quoted, Report, Span};
 use crate::store::{Identity, Secret};
-use crate::time::SECOND;
+use crate::time::Period;
 
 const MAX_CONTROLLERS: usize = 1_000;
 const RATES: std::ops::RangeInclusive<f64> = 0.01..=1e9;
@@ -105,7 +105,7 @@ fn read(fields: &Fields, domain: &str, name: &str) -> Option<Spec> {
         fields.has("law").then(|| fields.choice("law", &[("capacity", false), ("step", true)]));
     let law = if steps.unwrap_or(Some(false))? {
         let size = fields.number("step", RATES).unwrap_or(1.0);
-        LawSpec::Step { size, interval: fields.duration("interval").unwrap_or(SECOND) }
+        LawSpec::Step { size, interval: fields.duration("interval").unwrap_or(Period::SECOND) }
     } else {
         for key in ["step", "interval"] {
             fields.forbid(key, "has no meaning for this law", "remove it, or set `law: step`");
@@ -133,8 +133,8 @@ fn target(fields: &Fields, signal: Signal) -> Option<f64> {
     match signal {
         Signal::Utilization => fields.number("target", 0.1..=0.99).or(Some(0.9)),
         Signal::ErrorRate => fields.number("target", 0.0001..=0.9).or(Some(0.05)),
-        Signal::Latency => Some(
-            fields.duration(fields.one_of(&["target"], "target: 150ms")?)? as f64 / SECOND as f64,
-        ),
+        Signal::Latency => {
+            Some(fields.duration(fields.one_of(&["target"], "target: 150ms")?)?.as_secs_f64())
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::keys::{PLACES, Place};
 use super::scalar;
 use crate::policy::document::{Node, Quoted, Report, Span, Value};
-use crate::time::{MAX_WINDOW, MILLISECOND, Micros, micros, parse_duration};
+use crate::time::{MAX_WINDOW, Period, parse_duration};
 
 pub(in crate::policy) struct Fields<'a> {
     pub report: &'a Report<'a>,
@@ -164,11 +164,11 @@ impl<'a> Fields<'a> {
     }
 
     /// A duration from 1 ms to a century.
-    pub fn duration(&self, key: &str) -> Option<Micros> {
+    pub fn duration(&self, key: &str) -> Option<Period> {
         let parse = |text| {
             parse_duration(text)
-                .map(micros)
-                .filter(|time| (MILLISECOND..=MAX_WINDOW).contains(time))
+                .map(Period::from)
+                .filter(|time| (Period::MILLISECOND..=MAX_WINDOW).contains(time))
         };
         self.parse(key, parse, || {
             "write a duration from 1ms to 36500d, such as `500ms`, `90s`, `1h30m` or `30d`".into()

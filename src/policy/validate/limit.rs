@@ -16,7 +16,7 @@ use crate::policy::document::{Node, Quoted};
 use crate::policy::limit::{default_align, tag};
 use crate::policy::{Charge, Limit, Options};
 use crate::store::{Key, OnStoreFailure, Owner};
-use crate::time::{Calendar, Micros, Unit, parse_duration};
+use crate::time::{Calendar, Period, Unit, parse_duration};
 
 const MAX_LIMITS_PER_RULE: usize = 32;
 
@@ -43,7 +43,7 @@ pub(super) struct Limits {
 
 #[derive(Clone, Copy)]
 struct Window {
-    length: Micros,
+    length: Period,
     /// Set when it was written as a `unit`.
     unit: Option<Unit>,
 }
@@ -121,7 +121,7 @@ impl Validator<'_> {
         let on_store_failure = fields.choice("on_store_failure", &answers);
         let controller = self.controllers.mention(&self.domain, fields);
         let algorithm = algorithm(fields, window, self.options)?;
-        let window = if has_window { window?.length } else { 0 };
+        let window = if has_window { window?.length } else { Period::ZERO };
         let defaulted = default_algorithm(fields, self.options).is_some()
             || self.options.forced_algorithm.is_some();
         Some(Limit {
@@ -277,6 +277,6 @@ fn concurrency(fields: &Fields, _: Option<Window>, _: Options) -> Option<Algorit
     let max_wait = if no_wait { None } else { fields.duration("max_wait") };
     Some(Algorithm::Concurrency {
         lease: fields.duration("lease").unwrap_or(DEFAULT_LEASE),
-        max_wait: max_wait.unwrap_or(0),
+        max_wait: max_wait.unwrap_or(Period::ZERO),
     })
 }

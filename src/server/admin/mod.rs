@@ -21,7 +21,7 @@ use super::{listen::Connection, service::Service, wire::Request};
 use crate::Call;
 use crate::engine::admin::{Override, OverrideTarget, Refusal, TextEntry};
 use crate::telemetry;
-use crate::time::{MAX_WINDOW, micros, parse_duration};
+use crate::time::{MAX_WINDOW, Period, UnixTime, parse_duration};
 
 /// The body of `PUT /v1/overrides`, and without `limit` of `DELETE`.
 #[derive(Serialize, Deserialize)]
@@ -114,13 +114,14 @@ async fn inspect(
 }
 
 impl NewOverride {
-    fn into_override(self, now: u64) -> Result<Override, Failure> {
+    fn into_override(self, now: UnixTime) -> Result<Override, Failure> {
         let Self { domain, entries, name, limit, expires_in, expires_at } = self;
         let bad = |reason| Failure::new(StatusCode::BAD_REQUEST, reason);
         let after = |text: String| {
-            let lifetime =
-                parse_duration(&text).map(micros).filter(|it| (1..=MAX_WINDOW).contains(it))?;
-            Timestamp::from_microsecond((now + lifetime) as i64).ok()
+            let lifetime = parse_duration(&text)
+                .map(Period::from)
+                .filter(|it| (Period::MICROSECOND..=MAX_WINDOW).contains(it))?;
+            (now + lifetime).to_timestamp()
         };
         let expires_at = match (expires_in, expires_at) {
             (Some(_), Some(_)) => return Err(bad("give expires_in or expires_at, not both")),

@@ -1,11 +1,11 @@
 use super::{leases::Leases, ledger::Ledger, meter::Meter};
-use crate::store::{Action, NEVER, Op, Shape};
-use crate::time::Micros;
+use crate::store::{Action, Op, Shape};
+use crate::time::{Period, UnixTime};
 
 /// A counter that is unpacked and brought up to date, for the length of one call.
 pub(super) struct Counter {
     pub state: State,
-    pub now: Micros,
+    pub now: UnixTime,
 }
 
 pub(super) enum State {
@@ -47,7 +47,7 @@ impl Counter {
                     leases.used().saturating_add(ahead).saturating_add(cost) > shape.capacity
                 }
                 Action::Release { expires } => {
-                    op.outcome.turn_in = expires.saturating_sub(now);
+                    op.outcome.turn_in = expires.since(now);
                     !leases.release(expires, shape.id)
                 }
                 Action::Clear => {
@@ -93,15 +93,18 @@ impl Counter {
             }
             (View::Leases(leases), Shape::Leases(shape)) => {
                 if cost > 0 && op.charged(refused, || leases.used()) {
-                    op.outcome.expires = now + shape.lifetime;
-                    leases.add(op.outcome.expires, shape.id, cost);
+                    let expires = now + shape.lifetime;
+                    op.outcome.expires = Some(expires);
+                    leases.add(expires, shape.id, cost);
                 }
                 op.outcome.used = leases.used();
-                op.outcome.reset_in = leases.expires().map_or(0, |expires| expires - now);
+                op.outcome.reset_in =
+                    leases.expires().map_or(Period::ZERO, |expires| expires - now);
                 if may_retry {
                     let room = shape.capacity.checked_sub(ahead.saturating_add(cost));
-                    op.outcome.ready_in =
-                        room.map_or(NEVER, |room| leases.down_to(room).map_or(0, |at| at - now));
+                    op.outcome.ready_in = room.map_or(Period::NEVER, |room| {
+                        leases.down_to(room).map_or(Period::ZERO, |at| at - now)
+                    });
                 }
             }
             _ => {}
@@ -120,7 +123,7 @@ impl State {
         match self.view() {
             View::Ledger(ledger) => ledger.sum() == 0,
             View::Leases(leases) => leases.used() == 0,
-            View::Meter(meter) => meter.empty_in() == 0,
+            View::Meter(meter) => meter.empty_in().is_zero(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Locked, MemoryStore, budget::Debtors, shard::Record};
-use crate::time::Micros;
+use crate::time::{ClockExt, UnixTime};
 
 /// One step ranks about so many counters, which is enough to keep the important ones out of the
 /// lowest eighth, and looks at no more than so many others, which keeps it short.
@@ -42,9 +42,9 @@ impl MemoryStore {
 
     /// Sweeps some shards, else merges in their long logs, else evicts. Returns how many they were.
     fn step(&self, first: usize) -> usize {
-        let (now, debtors) = (self.clock.now(), self.budget.debtors());
+        let (now, debtors) = (self.clock.time(), self.budget.debtors());
         // Ties are broken anew each time, so that no key is always the one to go.
-        let salt = (now ^ self.budget.evictions.load(Relaxed)) << 1 | 1;
+        let salt = (now.as_micros() ^ self.budget.evictions.load(Relaxed)) << 1 | 1;
         let rank = |it: &Record| (it.slot.loss(now).to_bits(), it.key().0[1].wrapping_mul(salt));
         let Sample { shards, mut ranks, bytes, long_log_bytes } =
             self.sample(first, now, &debtors, rank);
@@ -76,7 +76,7 @@ impl MemoryStore {
     fn sample(
         &self,
         first: usize,
-        now: Micros,
+        now: UnixTime,
         debtors: &Debtors,
         rank: impl Fn(&Record) -> (u64, u64),
     ) -> Sample {

@@ -2,13 +2,13 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
-use crate::time::Micros;
+use crate::time::UnixTime;
 
 /// Most keys have no more leases than this, and need no tree.
 const FEW: usize = 4;
 
 /// A lease's expiry and id.
-type Name = (Micros, u64);
+type Name = (UnixTime, u64);
 
 /// A ledger whose entries have ids, so that any one of them can be taken out.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +19,7 @@ pub(super) struct Leases {
     older: BTreeMap<Name, u64>,
     sum: u64,
     /// The expiry of the entry that stands for leases known only by their number.
-    unknown: Micros,
+    unknown: UnixTime,
 }
 
 impl Leases {
@@ -33,22 +33,22 @@ impl Leases {
     }
 
     /// Expiries, ids and counts, the oldest first.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Micros, u64, u64)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (UnixTime, u64, u64)> {
         let older = self.older.iter().map(|(name, count)| (*name, *count));
         older.chain(self.newest.iter().copied()).map(|((expires, id), count)| (expires, id, count))
     }
 
-    pub fn expires(&self) -> Option<Micros> {
+    pub fn expires(&self) -> Option<UnixTime> {
         self.iter().next_back().map(|(expires, ..)| expires)
     }
 
-    pub fn drop_expired(&mut self, now: Micros) {
+    pub fn drop_expired(&mut self, now: UnixTime) {
         while let Some((expires, id)) = self.oldest().filter(|(expires, _)| *expires <= now) {
             self.release(expires, id);
         }
     }
 
-    pub fn add(&mut self, expires: Micros, id: u64, count: u64) {
+    pub fn add(&mut self, expires: UnixTime, id: u64, count: u64) {
         let name = (expires, id);
         self.sum += count;
         let place = match self.newest.binary_search_by_key(&name, |(name, _)| *name) {
@@ -67,7 +67,7 @@ impl Leases {
     }
 
     /// Whether the lease was open.
-    pub fn release(&mut self, expires: Micros, id: u64) -> bool {
+    pub fn release(&mut self, expires: UnixTime, id: u64) -> bool {
         let count = match self.newest.iter().position(|(name, _)| *name == (expires, id)) {
             Some(place) => Some(self.newest.remove(place).1),
             None => self.release_older((expires, id)),
@@ -76,7 +76,7 @@ impl Leases {
     }
 
     /// Makes the sum `total`, by dropping the oldest leases or with one entry for those not known.
-    pub fn make_up(&mut self, total: u64, expires: Micros) {
+    pub fn make_up(&mut self, total: u64, expires: UnixTime) {
         self.release(self.unknown, 0);
         while let Some((expires, id)) = self.oldest().filter(|_| self.sum > total) {
             self.release(expires, id);
@@ -88,7 +88,7 @@ impl Leases {
     }
 
     /// When at most `room` is left open, if nothing is released before.
-    pub fn down_to(&self, room: u64) -> Option<Micros> {
+    pub fn down_to(&self, room: u64) -> Option<UnixTime> {
         let mut left = self.sum;
         let needed = self.iter().take_while(|(.., count)| {
             let over = left > room;
@@ -122,7 +122,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut leases, mut model) = (Leases::default(), BTreeMap::<Name, u64>::new());
         for step in 0..20_000 {
-            let (expires, id) = (random.u64(..6), random.u64(..2));
+            let (expires, id) = (UnixTime::from_micros(random.u64(..6)), random.u64(..2));
             if random.u32(..100) < [15, 60][step / 100 % 2] {
                 leases.add(expires, id, 2);
                 *model.entry((expires, id)).or_default() += 2;

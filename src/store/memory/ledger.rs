@@ -1,12 +1,12 @@
 use smallvec::SmallVec;
 
-use crate::store::{LedgerShape, MAX_COUNT, NEVER};
-use crate::time::Micros;
+use crate::store::{LedgerShape, MAX_COUNT};
+use crate::time::{Period, UnixTime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Entry {
     /// When the count is gone, fading included.
-    pub expires: Micros,
+    pub expires: UnixTime,
     pub count: u64,
 }
 
@@ -26,7 +26,7 @@ impl Ledger {
     }
 
     /// When the last count is gone.
-    pub fn expires(&self) -> Option<Micros> {
+    pub fn expires(&self) -> Option<UnixTime> {
         self.entries().last().map(|newest| newest.expires)
     }
 
@@ -60,7 +60,7 @@ impl Ledger {
         self.entries.push(entry);
     }
 
-    pub fn drop_expired(&mut self, now: Micros) {
+    pub fn drop_expired(&mut self, now: UnixTime) {
         while let Some(oldest) = self.entries().first().filter(|entry| entry.expires <= now) {
             self.sum -= oldest.count;
             self.gone += 1;
@@ -73,7 +73,7 @@ impl Ledger {
         }
     }
 
-    pub fn used(&self, shape: &LedgerShape, now: Micros) -> u64 {
+    pub fn used(&self, shape: &LedgerShape, now: UnixTime) -> u64 {
         match self.entries().first() {
             Some(oldest) if oldest.expires - now < shape.fade => {
                 self.sum - oldest.count
@@ -83,11 +83,11 @@ impl Ledger {
         }
     }
 
-    pub fn fits(&self, shape: &LedgerShape, now: Micros, cost: u64) -> bool {
+    pub fn fits(&self, shape: &LedgerShape, now: UnixTime, cost: u64) -> bool {
         self.used(shape, now).saturating_add(cost) <= shape.capacity
     }
 
-    pub fn add(&mut self, shape: &LedgerShape, now: Micros, cost: u64) {
+    pub fn add(&mut self, shape: &LedgerShape, now: UnixTime, cost: u64) {
         let count = cost.min(MAX_COUNT - self.sum);
         if count == 0 {
             return;
@@ -116,14 +116,14 @@ impl Ledger {
         }
     }
 
-    pub fn reset_in(&self, shape: &LedgerShape, now: Micros) -> Micros {
+    pub fn reset_in(&self, shape: &LedgerShape, now: UnixTime) -> Period {
         let newest = self.expires().map(|end| end.saturating_sub(shape.fade));
         newest.filter(|&end| end > now).unwrap_or_else(|| shape.expiry.resolve(now, None)) - now
     }
 
     /// How long until `cost` fits.
-    pub fn ready_in(&self, shape: &LedgerShape, now: Micros, cost: u64) -> Micros {
-        let Some(room) = shape.capacity.checked_sub(cost) else { return NEVER };
+    pub fn ready_in(&self, shape: &LedgerShape, now: UnixTime, cost: u64) -> Period {
+        let Some(room) = shape.capacity.checked_sub(cost) else { return Period::NEVER };
         let (mut newer, mut ready) = (self.sum, now);
         for entry in self.entries() {
             if newer <= room {
@@ -131,14 +131,14 @@ impl Ledger {
             }
             newer -= entry.count;
             // A fading count weighs little enough some time before it is gone.
-            let early = room.checked_sub(newer).map_or(0, |weight| {
-                let bound = u128::from(weight + 1) * u128::from(shape.fade);
+            let early = room.checked_sub(newer).map_or(Period::ZERO, |weight| {
+                let bound = u128::from(weight + 1) * shape.fade.as_wide_micros();
                 let early = bound.saturating_sub(1) / u128::from(fading(entry, shape).max(1));
-                early as Micros
+                Period::from_micros(early as u64)
             });
             ready = entry.expires.saturating_sub(early);
         }
-        ready.saturating_sub(now)
+        ready.since(now)
     }
 }
 
@@ -157,6 +157,6 @@ fn fading(entry: &Entry, shape: &LedgerShape) -> u64 {
 }
 
 /// `count × part / whole`, rounded down, for a `part` below `whole`.
-fn scale(count: u64, part: Micros, whole: Micros) -> u64 {
-    (u128::from(count) * u128::from(part) / u128::from(whole)) as u64
+fn scale(count: u64, part: Period, whole: Period) -> u64 {
+    (u128::from(count) * part.as_wide_micros() / whole.as_wide_micros()) as u64
 }

@@ -1,8 +1,8 @@
-use crate::store::{MAX_COUNT, MeterShape, NEVER};
-use crate::time::{MAX_WINDOW, Micros};
+use crate::store::{MAX_COUNT, MeterShape};
+use crate::time::{MAX_WINDOW, Period, UnixTime};
 
 /// A level that would take longer than this to drain is forgotten then.
-const LONGEST_DRAIN: Micros = 2 * MAX_WINDOW;
+const LONGEST_DRAIN: Period = MAX_WINDOW.saturating_mul(2);
 
 /// A meter as it is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -10,9 +10,9 @@ pub(super) struct Level {
     /// Hits times the shape's `per`. In this unit a microsecond drains exactly the shape's `drain`,
     /// so no fraction of a hit is ever lost.
     pub amount: u128,
-    pub updated: Micros,
+    pub updated: UnixTime,
     /// When the level is gone, at the rate last seen.
-    pub expires: Micros,
+    pub expires: UnixTime,
 }
 
 /// A level that drains at a rate.
@@ -26,14 +26,13 @@ pub(super) struct Meter {
 impl Meter {
     /// Brings a level up to `now`, at a rate that may have changed.
     #[inline]
-    pub fn drained(stored: Level, shape: &MeterShape, now: Micros) -> Self {
+    pub fn drained(stored: Level, shape: &MeterShape, now: UnixTime) -> Self {
         let Level { amount, updated, expires } = stored;
         let left = stored.left(shape, now);
         // A lowered limit must not turn what the old one allowed into ages of debt: the meter is at
         // most a window behind, or as long as it was going to be anyway.
         let window_behind = level(shape, shape.capacity + shape.drain);
-        if now >= expires
-            || amount <= window_behind.max(drained_in(shape, expires.saturating_sub(updated)))
+        if now >= expires || amount <= window_behind.max(drained_in(shape, expires.since(updated)))
         {
             return Self {
                 level: Level::of(if now < expires { left } else { 0 }, shape, now),
@@ -45,7 +44,7 @@ impl Meter {
     }
 
     /// Shows as much of `whole` as drains before it expires.
-    fn partial(whole: Level, shape: &MeterShape, now: Micros) -> Self {
+    fn partial(whole: Level, shape: &MeterShape, now: UnixTime) -> Self {
         let most =
             if shape.drain == 0 { u128::MAX } else { drained_in(shape, whole.expires - now) };
         let amount = whole.left(shape, now).min(most);
@@ -58,14 +57,14 @@ impl Meter {
     }
 
     pub fn whole_hits(&self, shape: &MeterShape) -> u64 {
-        (self.level.amount / u128::from(shape.per)) as u64
+        (self.level.amount / shape.per.as_wide_micros()) as u64
     }
 
     pub fn used(&self, shape: &MeterShape) -> u64 {
-        divide_up(self.level.amount, shape.per)
+        divide_up(self.level.amount, shape.per.as_micros())
     }
 
-    pub fn empty_in(&self) -> Micros {
+    pub fn empty_in(&self) -> Period {
         self.level.expires - self.level.updated
     }
 
@@ -102,25 +101,25 @@ impl Meter {
     }
 
     /// How long until `cost` fits.
-    pub fn ready_in(&self, shape: &MeterShape, ahead: u64, cost: u64) -> Micros {
-        highest_level(shape, ahead, cost).map_or(NEVER, |highest| {
+    pub fn ready_in(&self, shape: &MeterShape, ahead: u64, cost: u64) -> Period {
+        highest_level(shape, ahead, cost).map_or(Period::NEVER, |highest| {
             time_to_drain(shape, self.level.amount.saturating_sub(highest))
         })
     }
 }
 
 impl Level {
-    fn of(amount: u128, shape: &MeterShape, now: Micros) -> Self {
+    fn of(amount: u128, shape: &MeterShape, now: UnixTime) -> Self {
         Self { amount, updated: now, expires: now + time_to_drain(shape, amount) }
     }
 
-    fn left(&self, shape: &MeterShape, now: Micros) -> u128 {
-        self.amount.saturating_sub(drained_in(shape, now.saturating_sub(self.updated)))
+    fn left(&self, shape: &MeterShape, now: UnixTime) -> u128 {
+        self.amount.saturating_sub(drained_in(shape, now.since(self.updated)))
     }
 }
 
-fn drained_in(shape: &MeterShape, time: Micros) -> u128 {
-    u128::from(time) * u128::from(shape.drain)
+fn drained_in(shape: &MeterShape, time: Period) -> u128 {
+    time.as_wide_micros() * u128::from(shape.drain)
 }
 
 fn raised(amount: u128, shape: &MeterShape, cost: u64, most: u64) -> u128 {
@@ -128,24 +127,24 @@ fn raised(amount: u128, shape: &MeterShape, cost: u64, most: u64) -> u128 {
 }
 
 fn level(shape: &MeterShape, hits: u64) -> u128 {
-    u128::from(hits) * u128::from(shape.per)
+    u128::from(hits) * shape.per.as_wide_micros()
 }
 
 /// The highest level at which `cost` fits behind `ahead`, if there is one.
 fn highest_level(shape: &MeterShape, ahead: u64, cost: u64) -> Option<u128> {
     let room = level(shape, shape.capacity.checked_sub(cost)?);
     let in_time = match shape.max_wait {
-        Some(wait) if cost > 0 => u128::from(wait) * u128::from(shape.drain),
+        Some(wait) if cost > 0 => drained_in(shape, wait),
         _ => u128::MAX,
     };
     room.min(in_time).checked_sub(level(shape, ahead))
 }
 
-fn time_to_drain(shape: &MeterShape, level: u128) -> Micros {
+fn time_to_drain(shape: &MeterShape, level: u128) -> Period {
     match (level, shape.drain) {
-        (0, _) => 0,
+        (0, _) => Period::ZERO,
         (_, 0) => LONGEST_DRAIN,
-        _ => divide_up(level, shape.drain).min(LONGEST_DRAIN),
+        _ => Period::from_micros(divide_up(level, shape.drain)).min(LONGEST_DRAIN),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{MemoryStore, counter::State, ledger::Entry, meter::Level, slot::Slot};
 use crate::store::{Action, Key, MAX_COUNT, Op, Shape};
-use crate::time::Micros;
+use crate::time::UnixTime;
 
 impl MemoryStore {
     /// Sets the counter at `key` to what the outcome of `op` tells. Where that leaves the age of
@@ -11,15 +11,13 @@ impl MemoryStore {
         self.change(key, op.owner, &op.shape, |counter| Self::copy(counter.state, op, counter.now));
     }
 
-    fn copy(known: State, op: &Op, now: Micros) -> Slot {
+    fn copy(known: State, op: &Op, now: UnixTime) -> Slot {
         let (used, expires) = (op.outcome.used.min(MAX_COUNT), now + op.outcome.reset_in);
         let state = match (known, op.shape) {
             (State::Leases(mut leases), Shape::Leases(shape)) => {
-                match op.action {
-                    Action::Release { expires } => _ = leases.release(expires, shape.id),
-                    _ if op.outcome.expires > 0 => {
-                        leases.add(op.outcome.expires, shape.id, op.cost)
-                    }
+                match (op.action, op.outcome.expires) {
+                    (Action::Release { expires }, _) => _ = leases.release(expires, shape.id),
+                    (_, Some(expires)) => leases.add(expires, shape.id, op.cost),
                     _ => {}
                 }
                 leases.make_up(used, expires);
@@ -31,8 +29,8 @@ impl MemoryStore {
             }
             (_, Shape::Meter(shape)) => {
                 let (most, by_time) = (
-                    u128::from(used) * u128::from(shape.per),
-                    u128::from(op.outcome.reset_in) * u128::from(shape.drain),
+                    u128::from(used) * shape.per.as_wide_micros(),
+                    op.outcome.reset_in.as_wide_micros() * u128::from(shape.drain),
                 );
                 let amount = if shape.drain == 0 { most } else { most.min(by_time) };
                 return Slot::of_level(Level { amount, updated: now, expires });

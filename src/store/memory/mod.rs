@@ -24,7 +24,7 @@ use smallvec::SmallVec;
 
 use self::{budget::Budget, counter::Counter, shard::Shard, slot::Slot};
 use super::{Action, Key, Op, Owner, Shape, refused};
-use crate::time::{Clock, Micros};
+use crate::time::{Clock, ClockExt, UnixTime};
 
 /// Many shards keep each rehash and each sweep short.
 const SHARD_BITS: u32 = 10;
@@ -97,7 +97,7 @@ impl MemoryStore {
     fn change(&self, key: Key, owner: Owner, shape: &Shape, change: impl FnOnce(Counter) -> Slot) {
         let place = self.shard_of(key);
         let mut shard = self.shards[place].lock();
-        let now = self.clock.now();
+        let now = self.clock.time();
         let (counter, taken) = shard.take(key, shape, now);
         self.note_change();
         if shard.put(key, owner, change(counter), taken, &self.budget) {
@@ -124,7 +124,7 @@ impl MemoryStore {
             shards.push(self.shards[shard_of(run[0].0)].lock());
         }
         touch_all(groups.iter().map(|&(shard, twins)| (&*shards[shard], twins[0].0)));
-        let now = self.clock.now();
+        let now = self.clock.time();
 
         let mut counters = SmallVec::<_, 4>::new();
         for &(shard, twins) in &groups {
@@ -177,12 +177,12 @@ impl MemoryStore {
     /// Drops the idle counters of one shard.
     pub fn sweep(&self, shard: usize) {
         if let Some(shard) = self.shards.get(shard % SHARDS) {
-            shard.lock().sweep(self.clock.now(), &self.budget);
+            shard.lock().sweep(self.clock.time(), &self.budget);
         }
     }
 
-    pub fn now(&self) -> Micros {
-        self.clock.now()
+    pub fn now(&self) -> UnixTime {
+        self.clock.time()
     }
 
     pub fn bytes(&self) -> usize {

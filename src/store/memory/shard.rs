@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 
 use super::{budget::Budget, counter::Counter, slot::Slot};
 use crate::store::{Key, Owner, Shape};
-use crate::time::Micros;
+use crate::time::UnixTime;
 
 /// So many records fill one of the allocator's sizes, 1,280 bytes.
 const BLOCK: usize = 31;
@@ -68,7 +68,7 @@ impl Shard {
 
     /// Takes a counter out, until [`put`](Self::put) brings it back. Nothing may be swept meanwhile.
     #[inline(always)]
-    pub fn take(&mut self, key: Key, shape: &Shape, now: Micros) -> (Counter, Taken) {
+    pub fn take(&mut self, key: Key, shape: &Shape, now: UnixTime) -> (Counter, Taken) {
         let (place, mut absent) = (self.find(key), Slot::Empty);
         let slot = place.map_or(&mut absent, |place| &mut self.blocks.get_mut(place).slot);
         let heap_bytes = slot.heap_bytes();
@@ -111,13 +111,13 @@ impl Shard {
     }
 
     /// Lets new keys push out idle ones before the table doubles.
-    pub fn make_room(&mut self, now: Micros, budget: &Budget) {
+    pub fn make_room(&mut self, now: UnixTime, budget: &Budget) {
         if self.len() == self.places.capacity() {
             self.sweep(now, budget);
         }
     }
 
-    pub fn sweep(&mut self, now: Micros, budget: &Budget) {
+    pub fn sweep(&mut self, now: UnixTime, budget: &Budget) {
         self.retain(budget, |record| record.slot.expires() > now);
     }
 

@@ -5,7 +5,7 @@ use super::leases::Leases;
 use super::ledger::{Entry, Ledger};
 use super::meter::{Level, Meter};
 use crate::store::Shape;
-use crate::time::Micros;
+use crate::time::UnixTime;
 
 /// A counter at rest, in 23 bytes. Common states need no more.
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub(super) struct Time([u8; 7]);
 impl Slot {
     /// Takes the counter out, as it stands `now`.
     #[inline(always)]
-    pub fn open(&mut self, shape: &Shape, now: Micros) -> Counter {
+    pub fn open(&mut self, shape: &Shape, now: UnixTime) -> Counter {
         let state = match (std::mem::take(self), shape) {
             (Self::Ledger(Unaligned(mut ledger)), Shape::Ledger(_)) => {
                 ledger.drop_expired(now);
@@ -84,27 +84,27 @@ impl Slot {
     }
 
     /// From when on the slot holds nothing.
-    pub fn expires(&self) -> Micros {
+    pub fn expires(&self) -> UnixTime {
         match self {
-            Self::Empty => 0,
+            Self::Empty => UnixTime::EPOCH,
             Self::SmallLedger([older, newer]) => older.0.get().max(newer.0.get()),
             Self::SmallMeter { expires, .. } => expires.get(),
-            Self::Ledger(ledger) => ledger.expires().unwrap_or(0),
-            Self::Leases(leases) => leases.expires().unwrap_or(0),
+            Self::Ledger(ledger) => ledger.expires().unwrap_or(UnixTime::EPOCH),
+            Self::Leases(leases) => leases.expires().unwrap_or(UnixTime::EPOCH),
             Self::Meter(level) => level.expires,
         }
     }
 
     /// What dropping it would let in, times for how long. A meter's time grows with its level, so
     /// that alone ranks the meters of one limit.
-    pub fn loss(&self, now: Micros) -> f64 {
+    pub fn loss(&self, now: UnixTime) -> f64 {
         let hits = match self {
             Self::Empty | Self::SmallLedger(_) => self.small_entries().map(|it| it.count).sum(),
             Self::Ledger(ledger) => ledger.sum(),
             Self::Leases(leases) => leases.used(),
             Self::SmallMeter { .. } | Self::Meter(_) => 1,
         };
-        hits as f64 * self.expires().saturating_sub(now) as f64
+        hits as f64 * self.expires().since(now).as_micros() as f64
     }
 
     pub fn is_long_log(&self) -> bool {
@@ -183,14 +183,14 @@ impl<T> DerefMut for Unaligned<T> {
 }
 
 impl Time {
-    fn new(time: Micros) -> Self {
-        let [bytes @ .., _] = time.to_le_bytes();
+    fn new(time: UnixTime) -> Self {
+        let [bytes @ .., _] = time.as_micros().to_le_bytes();
         Self(bytes)
     }
 
-    fn get(self) -> Micros {
+    fn get(self) -> UnixTime {
         let mut bytes = [0; 8];
         bytes[..7].copy_from_slice(&self.0);
-        Micros::from_le_bytes(bytes)
+        UnixTime::from_micros(u64::from_le_bytes(bytes))
     }
 }

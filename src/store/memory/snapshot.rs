@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{MemoryStore, counter::State, leases::Leases, ledger::Entry};
 use super::{meter::Level, shard::Record, slot::Slot};
 use crate::store::{Key, MAX_COUNT, Owner};
-use crate::time::{MAX_WINDOW, Micros};
+use crate::time::{ClockExt, MAX_WINDOW, Period, UnixTime};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct SavedCounter {
@@ -21,13 +21,13 @@ pub(crate) struct SavedCounter {
 #[derive(Debug, Serialize, Deserialize)]
 enum SavedState {
     /// Expiries with their counts, oldest first.
-    Ledger(smallvec::SmallVec<(Micros, u64), 2>),
+    Ledger(smallvec::SmallVec<(Period, u64), 2>),
     /// Expiries with their ids and counts.
-    Leases(Vec<(Micros, u64, u64)>),
+    Leases(Vec<(Period, u64, u64)>),
     Meter {
         level: u128,
         age: i64,
-        expires: Micros,
+        expires: Period,
     },
 }
 
@@ -38,7 +38,7 @@ impl MemoryStore {
     }
 
     /// The counters that outlast `saved_at`, a shard at a time.
-    pub fn save(&self, saved_at: Micros) -> impl Iterator<Item = Vec<SavedCounter>> {
+    pub fn save(&self, saved_at: UnixTime) -> impl Iterator<Item = Vec<SavedCounter>> {
         self.changed.store(false, Relaxed);
         self.shards.iter().map(move |shard| {
             let shard = shard.lock();
@@ -51,8 +51,8 @@ impl MemoryStore {
     }
 
     /// Brings a counter back, unless its numbers are ones that no counter can have.
-    pub fn restore(&self, saved: SavedCounter, saved_at: Micros) -> Option<()> {
-        let at = |left: Micros| (left <= 3 * MAX_WINDOW).then_some(saved_at.checked_add(left)?);
+    pub fn restore(&self, saved: SavedCounter, saved_at: UnixTime) -> Option<()> {
+        let at = |left: Period| (left <= MAX_WINDOW * 3).then_some(saved_at.checked_add(left)?);
         let mut sum = 0u64;
         let mut counted = |count: u64| {
             sum = sum.checked_add(count).filter(|sum| count > 0 && *sum <= MAX_COUNT)?;
@@ -74,14 +74,15 @@ impl MemoryStore {
                 Slot::pack(State::Leases(leases))
             }
             SavedState::Meter { level, age, expires } => {
-                let updated = saved_at.saturating_add_signed(age.checked_neg()?).min(at(expires)?);
-                (level <= u128::from(MAX_COUNT) * u128::from(MAX_WINDOW)).then_some(())?;
+                let updated = saved_at.as_micros().saturating_add_signed(age.checked_neg()?);
+                let updated = UnixTime::from_micros(updated).min(at(expires)?);
+                (level <= u128::from(MAX_COUNT) * MAX_WINDOW.as_wide_micros()).then_some(())?;
                 Slot::of_level(Level { amount: level, updated, expires: at(expires)? })
             }
         };
         let key = Key::from_bytes(saved.key);
         let place = self.shard_of(key);
-        if slot.expires() > self.clock.now() {
+        if slot.expires() > self.clock.time() {
             let owner = if saved.rank == 0 { Owner::OVERFLOW } else { Owner::UNKNOWN };
             self.shards[place].lock().replace(key, owner, slot, &self.budget);
             self.stay_in_budget(place);
@@ -91,13 +92,13 @@ impl MemoryStore {
 }
 
 impl SavedCounter {
-    fn of(record: &Record, saved_at: Micros, overflowed: bool) -> Self {
-        let left = |expires: Micros| expires.saturating_sub(saved_at);
+    fn of(record: &Record, saved_at: UnixTime, overflowed: bool) -> Self {
+        let left = |expires: UnixTime| expires.since(saved_at);
         let entry = |entry: Entry| (left(entry.expires), entry.count);
         let state = match (&record.slot, record.slot.level()) {
             (_, Some(Level { amount, updated, expires })) => SavedState::Meter {
                 level: amount,
-                age: saved_at as i64 - updated as i64,
+                age: saved_at.as_micros() as i64 - updated.as_micros() as i64,
                 expires: left(expires),
             },
             (Slot::Leases(leases), _) => SavedState::Leases(

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::script::{self, APPLY};
 use super::{Failure, RedisStore, lane::Job, routes::Routes, tag_of};
 use crate::store::{Action, Expiry, Key, LedgerShape, Op, Shape, Vote, WhenRefused, refused};
-use crate::time::SECOND;
+use crate::time::{ClockExt, Period};
 
 impl RedisStore {
     /// Judges and charges a call's operations, and fills in their outcomes.
@@ -51,7 +51,8 @@ impl RedisStore {
         };
         let places: Vec<_> =
             (0..ops.len()).filter(|&index| applied[index].is_ok() && excess(&ops[index])).collect();
-        let undo = |op: &Op<'_>| Action::Release { expires: op.outcome.expires };
+        let undo =
+            |op: &Op<'_>| Action::Release { expires: op.outcome.expires.unwrap_or_default() };
         let mut undoing: Vec<_> = places
             .iter()
             .map(|&index| {
@@ -64,7 +65,7 @@ impl RedisStore {
         {
             let outcome = &mut ops[index].outcome;
             (outcome.used, outcome.reset_in, outcome.expires) =
-                (undo.outcome.used, undo.outcome.reset_in, 0);
+                (undo.outcome.used, undo.outcome.reset_in, None);
         }
         failure.unwrap_or(Ok(()))
     }
@@ -91,8 +92,8 @@ impl RedisStore {
         let per_second = matches!(
             op.shape,
             Shape::Ledger(LedgerShape {
-                expiry: Expiry::Aligned { period: SECOND, slices: 1 },
-                fade: 0,
+                expiry: Expiry::Aligned { period: Period::SECOND, slices: 1 },
+                fade: Period::ZERO,
                 ..
             })
         );
@@ -109,7 +110,7 @@ impl RedisStore {
                 let keys: SmallVec<_, _> = ops.iter().map(|op| op.key).collect();
                 lane.submit(Job {
                     keys,
-                    arguments: script::encode(ops, self.shared.clock.now()),
+                    arguments: script::encode(ops, self.shared.clock.time()),
                     claimed: claimed.clone(),
                     reply,
                 });
@@ -131,7 +132,7 @@ impl RedisStore {
 
     /// Follows a slot that has moved. With its one key, a script is never caught between two nodes.
     async fn chase(&self, routes: &Routes, ops: &[Op<'_>]) -> Result<Bytes, Failure> {
-        let call = script::encode(ops, self.shared.clock.now());
+        let call = script::encode(ops, self.shared.clock.time());
         let operands =
             |command| self.shared.with_operands(command, ops.iter().map(|op| op.key), &call);
         match routes.run::<Vec<u8>>(tag_of(ops[0].key), &APPLY, ops.len(), operands).await {

@@ -25,7 +25,7 @@ use tokio::runtime::Handle;
 
 use self::routes::Routes;
 use super::Key;
-use crate::time::{Clock, SystemClock};
+use crate::time::{Clock, ClockExt, SystemClock};
 
 const SLOTS: u16 = 16_384;
 /// For how long after a failure the store counts as unavailable.
@@ -152,7 +152,7 @@ impl Shared {
         for key in keys {
             command.arg(&self.key(tag_of(key), &name_of(key))[..]);
         }
-        command.arg(calls).arg(self.lend_clock.then(|| self.clock.now()));
+        command.arg(calls).arg(self.lend_clock.then(|| self.clock.time().as_micros()));
         command
     }
 

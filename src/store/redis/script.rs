@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use bytes::{Buf, BufMut};
 use redis::Cmd;
 
-use crate::store::{Action, Expiry, MAX_COUNT, NEVER, Op, Outcome, Shape, Vote, WhenRefused};
-use crate::time::{Micros, Unit};
+use crate::store::{Action, Expiry, MAX_COUNT, Op, Outcome, Shape, Vote, WhenRefused};
+use crate::time::{Period, Unit, UnixTime};
 
 pub(super) struct Script {
     pub source: &'static str,
@@ -41,7 +41,7 @@ impl Script {
 }
 
 /// One call, for the script's batch. `now` need only be within an hour of Redis's time.
-pub(super) fn encode(ops: &[Op], now: Micros) -> Vec<u8> {
+pub(super) fn encode(ops: &[Op], now: UnixTime) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(4 + 79 * ops.len());
     bytes.put_u32_le(ops.len() as u32);
     for op in ops {
@@ -51,7 +51,7 @@ pub(super) fn encode(ops: &[Op], now: Micros) -> Vec<u8> {
             Action::Look => (5, op.cost, 0),
             Action::Refund => (2, op.cost, 0),
             Action::Clear => (3, u64::MAX, 0),
-            Action::Release { expires } => (4, op.cost, expires),
+            Action::Release { expires } => (4, op.cost, expires.as_micros()),
         };
         let vote = match op.vote {
             Vote::Refuse => 1,
@@ -73,7 +73,7 @@ pub(super) fn encode(ops: &[Op], now: Micros) -> Vec<u8> {
     bytes
 }
 
-fn shape(shape: &Shape, now: Micros) -> (u8, [f64; 4]) {
+fn shape(shape: &Shape, now: UnixTime) -> (u8, [f64; 4]) {
     match *shape {
         Shape::Ledger(ledger) => {
             let (rule, length, detail) = match ledger.expiry {
@@ -83,19 +83,24 @@ fn shape(shape: &Shape, now: Micros) -> (u8, [f64; 4]) {
                 // The script has no calendar. It counts windows on from a boundary that it is given.
                 Expiry::Calendar(calendar) => {
                     let boundary = calendar.end_of_window(now.saturating_sub(Unit::Hour.length()));
-                    (4, calendar.end_of_window(boundary) - boundary, boundary)
+                    (4, calendar.end_of_window(boundary) - boundary, boundary.as_micros())
                 }
             };
-            (1, [rule, length, detail, ledger.fade].map(|number| number as f64))
+            (
+                1,
+                [rule, length.as_micros(), detail, ledger.fade.as_micros()]
+                    .map(|number| number as f64),
+            )
         }
         Shape::Leases(leases) => (
             2,
-            [leases.lifetime, leases.id >> 32, leases.id & 0xffff_ffff, 0]
+            [leases.lifetime.as_micros(), leases.id >> 32, leases.id & 0xffff_ffff, 0]
                 .map(|number| number as f64),
         ),
         Shape::Meter(meter) => {
-            let max_wait = meter.max_wait.map_or(-1.0, |wait| wait.min(MAX_COUNT) as f64);
-            (3, [meter.drain as f64, meter.per as f64, max_wait, 0.0])
+            let max_wait =
+                meter.max_wait.map_or(-1.0, |wait| wait.as_micros().min(MAX_COUNT) as f64);
+            (3, [meter.drain as f64, meter.per.as_micros() as f64, max_wait, 0.0])
         }
     }
 }
@@ -111,8 +116,18 @@ pub(super) fn decode(outcomes: &[u8], ops: &mut [Op]) {
         let mut numbers = &bytes[1..];
         let [used, reset_in, ready_in, turn_in, expires] =
             [(); 5].map(|()| (numbers.get_f64_le() as u64).min(2 * MAX_COUNT));
-        let ready_in = if ready_in == 2 * MAX_COUNT { NEVER } else { ready_in };
-        op.outcome = Outcome { over: bytes[0] == 1, used, reset_in, ready_in, turn_in, expires };
+        op.outcome = Outcome {
+            over: bytes[0] == 1,
+            used,
+            reset_in: Period::from_micros(reset_in),
+            ready_in: if ready_in == 2 * MAX_COUNT {
+                Period::NEVER
+            } else {
+                Period::from_micros(ready_in)
+            },
+            turn_in: Period::from_micros(turn_in),
+            expires: (expires > 0).then_some(UnixTime::from_micros(expires)),
+        };
         op.arrears = 0;
     }
 }

@@ -14,7 +14,7 @@ use crate::proto::{
     self, RateLimitDescriptor, RateLimitRequest, rate_limit_descriptor::Entry,
     rate_limit_response::Code,
 };
-use crate::time::micros;
+use crate::time::Period;
 
 /// In an entry's value, this stands for the number of a key.
 pub(crate) const KEY_PLACEHOLDER: &str = "{key}";
@@ -65,7 +65,7 @@ impl Load {
         for _ in 0..self.connections {
             connections.push(Connection::open_as_envoy(&self.server).await?);
         }
-        let latency = Histogram::new_with_max(micros(Duration::from_secs(3_600)), 3)?;
+        let latency = Histogram::new_with_max(Period::from_secs(3_600).as_micros(), 3)?;
         let tally = Tally {
             admitted: 0,
             refused: 0,
@@ -177,7 +177,7 @@ impl Tally {
     }
 
     fn record(&mut self, verdict: anyhow::Result<Verdict>, latency: Duration) {
-        self.latency.saturating_record(micros(latency));
+        self.latency.saturating_record(Period::from(latency).as_micros());
         match verdict.map(|verdict| verdict.code()) {
             Ok(Code::Ok) => self.admitted += 1,
             Ok(Code::OverLimit) => self.refused += 1,

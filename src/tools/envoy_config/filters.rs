@@ -181,17 +181,17 @@ fn actions(list: &[String]) -> String {
 
 fn lease(limit: &Limit) -> Option<Duration> {
     let Algorithm::Concurrency { lease, .. } = limit.algorithm else { return None };
-    Some(Duration::from_micros(lease))
+    Some(lease.into())
 }
 
 /// How long Weir may keep a call waiting.
 fn hold(limit: &Limit) -> Duration {
-    Duration::from_micros(match limit.algorithm {
-        Algorithm::Concurrency { max_wait, .. } => max_wait,
+    match limit.algorithm {
+        Algorithm::Concurrency { max_wait, .. } => max_wait.into(),
         Algorithm::LeakyBucket { queue, wait: Wait::Server } => {
-            (queue.unwrap_or(limit.size) as f64 / limit.size.max(1) as f64 * limit.window as f64)
-                as u64
+            let windows = queue.unwrap_or(limit.size) as f64 / limit.size.max(1) as f64;
+            Duration::from_micros((windows * limit.window.as_micros() as f64) as u64)
         }
-        _ => 0,
-    })
+        _ => Duration::ZERO,
+    }
 }

@@ -14,8 +14,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use self::outcome::Outcome;
-use crate::time::{Micros, SECOND, micros};
-use crate::{Call, Clock, Engine, InvalidCall, ManualClock, Policy, Settings};
+use crate::time::{ClockExt, Period, UnixTime};
+use crate::{Call, Engine, InvalidCall, ManualClock, Policy, Settings};
 
 /// One or more policies that are given the same traffic.
 pub(crate) struct Simulation {
@@ -23,8 +23,8 @@ pub(crate) struct Simulation {
     clock: ManualClock,
     lanes: Vec<Lane>,
     /// How long a request keeps its leases.
-    request_time: Micros,
-    next_tick: Micros,
+    request_time: Period,
+    next_tick: UnixTime,
     /// Whether the clock's times are dates, or only mean time since the start.
     dated: bool,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Simulation {
 struct Lane {
     name: String,
     engine: Engine,
-    leases: VecDeque<(Micros, String)>,
+    leases: VecDeque<(UnixTime, String)>,
     outcome: Outcome,
 }
 
@@ -48,27 +48,34 @@ impl Simulation {
             outcome: Outcome::default(),
         };
         let lanes = policies.into_iter().map(lane).collect();
-        Self { domain, clock, lanes, request_time: micros(request_time), next_tick: 0, dated: true }
+        Self {
+            domain,
+            clock,
+            lanes,
+            request_time: request_time.into(),
+            next_tick: UnixTime::EPOCH,
+            dated: true,
+        }
     }
 
     /// Starts the clock, and timelines whose finest step is `step`.
-    fn start(&mut self, at: Micros, step: Micros) {
+    fn start(&mut self, at: UnixTime, step: Period) {
         self.lanes.iter_mut().for_each(|lane| lane.outcome = Outcome::new(at, step));
         self.advance(at);
     }
 
     /// The clock never runs backwards, so an earlier time counts as now.
-    fn advance(&mut self, to: Micros) {
-        self.clock.advance(Duration::from_micros(to.saturating_sub(self.clock.now())));
+    fn advance(&mut self, to: UnixTime) {
+        self.clock.advance(to.since(self.clock.time()).into());
         if to >= self.next_tick {
             let soonest = self.lanes.iter().map(|lane| lane.engine.tick()).min();
-            self.next_tick = to + soonest.map_or(SECOND, micros);
+            self.next_tick = to + soonest.map_or(Period::SECOND, Period::from);
         }
     }
 
-    fn request(&mut self, at: Micros, call: &Call) -> Result<(), InvalidCall> {
+    fn request(&mut self, at: UnixTime, call: &Call) -> Result<(), InvalidCall> {
         self.advance(at);
-        let now = self.clock.now();
+        let now = self.clock.time();
         for Lane { engine, leases, outcome, .. } in &mut self.lanes {
             while let Some((_, lease)) = leases.pop_front_if(|(due, _)| *due <= now) {
                 engine.release(lease);

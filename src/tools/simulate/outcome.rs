@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use crate::policy::{Counted, RulePath};
 use crate::store::{Identity, Key, Secret};
 use crate::text;
-use crate::time::{Micros, SECOND, micros};
+use crate::time::{Period, UnixTime};
 use crate::{Call, Decision, Descriptor, Engine, Status};
 
 /// A timeline that would grow longer doubles its step instead.
@@ -19,7 +19,7 @@ pub(super) struct Outcome {
     pub refused: u64,
     /// Those of `admitted` that no rule applied to.
     pub unmatched: u64,
-    pub longest_wait: Micros,
+    pub longest_wait: Period,
     pub timeline: Timeline,
     /// The refusals of each rule and descriptor.
     pub refusals: HashMap<Key, Refusals>,
@@ -30,13 +30,13 @@ pub(super) struct Refusals {
     pub rule: Arc<RulePath>,
     pub descriptor: String,
     pub count: u64,
-    pub first: Micros,
-    pub last: Micros,
+    pub first: UnixTime,
+    pub last: UnixTime,
 }
 
 pub(super) struct Timeline {
-    pub start: Micros,
-    pub step: Micros,
+    pub start: UnixTime,
+    pub step: Period,
     pub points: Vec<Point>,
 }
 
@@ -48,23 +48,23 @@ pub(super) struct Point {
 }
 
 impl Outcome {
-    pub fn new(start: Micros, step: Micros) -> Self {
+    pub fn new(start: UnixTime, step: Period) -> Self {
         Self { timeline: Timeline { start, step, points: Vec::new() }, ..Self::default() }
     }
 
-    pub fn pass_unmatched(&mut self, now: Micros) {
+    pub fn pass_unmatched(&mut self, now: UnixTime) {
         self.timeline.at(now).offered += 1;
         self.unmatched += 1;
-        self.pass(now, 0);
+        self.pass(now, Period::ZERO);
     }
 
-    pub fn record(&mut self, now: Micros, call: &Call, decision: &Decision, engine: &Engine) {
+    pub fn record(&mut self, now: UnixTime, call: &Call, decision: &Decision, engine: &Engine) {
         if decision.statuses().iter().all(|status| *status == Status::Unmatched) {
             return self.pass_unmatched(now);
         }
         self.timeline.at(now).offered += 1;
         if decision.admitted {
-            return self.pass(now, micros(decision.hold + decision.delay.unwrap_or_default()));
+            return self.pass(now, (decision.hold + decision.delay.unwrap_or_default()).into());
         }
         self.refused += 1;
         for (descriptor, status) in call.descriptors.iter().zip(decision.statuses()) {
@@ -74,13 +74,13 @@ impl Outcome {
         }
     }
 
-    fn pass(&mut self, now: Micros, wait: Micros) {
+    fn pass(&mut self, now: UnixTime, wait: Period) {
         self.admitted += 1;
         self.longest_wait = self.longest_wait.max(wait);
         self.timeline.at(now + wait).passed += 1;
     }
 
-    fn blame(&mut self, now: Micros, domain: &[u8], descriptor: &Descriptor, engine: &Engine) {
+    fn blame(&mut self, now: UnixTime, domain: &[u8], descriptor: &Descriptor, engine: &Engine) {
         engine.with_policy(|policy| {
             let (mut identity, mut entries) = (Identity::default(), Vec::new());
             // The clients of one network count as one, but those of a shared counter are listed.
@@ -109,13 +109,13 @@ impl Outcome {
 
 impl Default for Timeline {
     fn default() -> Self {
-        Self { start: 0, step: SECOND, points: Vec::new() }
+        Self { start: UnixTime::EPOCH, step: Period::SECOND, points: Vec::new() }
     }
 }
 
 impl Timeline {
-    pub fn at(&mut self, time: Micros) -> &mut Point {
-        let since = time.saturating_sub(self.start);
+    pub fn at(&mut self, time: UnixTime) -> &mut Point {
+        let since = time.since(self.start);
         while since / self.step >= MAX_POINTS as u64 {
             self.coarsen();
         }
@@ -132,11 +132,11 @@ impl Timeline {
             passed: pair.iter().map(|point| point.passed).sum(),
         };
         self.points = self.points.chunks(2).map(sum).collect();
-        self.step *= 2;
+        self.step = self.step * 2;
     }
 
     /// Requests a second.
     pub fn rates(&self, count: fn(&Point) -> u64) -> Vec<f64> {
-        self.points.iter().map(|it| count(it) as f64 * SECOND as f64 / self.step as f64).collect()
+        self.points.iter().map(|it| self.step.rate_of(count(it))).collect()
     }
 }

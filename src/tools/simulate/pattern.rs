@@ -8,7 +8,7 @@ use super::Simulation;
 use super::backend::{Backend, STEPS_PER_SECOND, Work};
 use crate::control::Spec;
 use crate::policy::{Limit, Policy, Rule, Selector};
-use crate::time::{Micros, SECOND};
+use crate::time::{Period, UnixTime};
 use crate::{Call, Descriptor, Entry, Load};
 
 const WINDOWS: u64 = 6;
@@ -69,11 +69,14 @@ impl Simulation {
     fn shape(&mut self, target: &Target, pattern: Pattern) -> Result<String> {
         let Limit { size, window, .. } = target.limit;
         ensure!(size <= MAX_LIMIT, "patterns are for limits of up to {MAX_LIMIT}; replay a log");
-        let (start, domain) = (window * 2, self.domain.clone());
+        let (start, domain) = (UnixTime::EPOCH + window * 2, self.domain.clone());
         let call = target.call(&domain, "client");
         // A small limit has too few hits for a fine timeline.
-        self.start(start, (window / size.clamp(1, 10)).max(1));
-        let time = |step: f64| start + (step * window as f64 / STEPS_PER_WINDOW as f64) as Micros;
+        self.start(start, (window / size.clamp(1, 10)).max(Period::MICROSECOND));
+        let time = |step: f64| {
+            let micros = step * window.as_micros() as f64 / STEPS_PER_WINDOW as f64;
+            start + Period::from_micros(micros as u64)
+        };
         let mut owed = 0.5;
         for step in 0..WINDOWS * STEPS_PER_WINDOW {
             let intensity = pattern.intensity((step as f64 + 0.5) / STEPS_PER_WINDOW as f64);
@@ -84,10 +87,9 @@ impl Simulation {
             owed = owed.fract();
         }
         for lane in &mut self.lanes {
-            lane.outcome.timeline.at(start + WINDOWS * window - 1);
+            lane.outcome.timeline.at(start + window * WINDOWS - Period::MICROSECOND);
         }
-        let (name, period) = (format!("{pattern:?}"), crate::text::Period(window));
-        Ok(format!("{name} traffic from one client, against {size} per {period}"))
+        Ok(format!("{pattern:?} traffic from one client, against {size} per {window}"))
     }
 
     fn overload(&mut self, target: &Target, controller: &Spec) -> Result<String> {
@@ -97,23 +99,25 @@ impl Simulation {
             "overload needs a max_rate of up to {MAX_OVERLOAD_RATE}"
         );
         // Enough clients that none meets its own limit.
-        let own_rate = target.limit.size.max(1) as f64 * SECOND as f64 / target.limit.window as f64;
+        let own_rate = target.limit.window.rate_of(target.limit.size.max(1));
         let clients = (2.0 * demand / own_rate).ceil().clamp(10.0, 100_000.0) as u64;
-        let (domain, step_length) = (self.domain.clone(), SECOND / STEPS_PER_SECOND as u64);
+        let (domain, step_length) = (self.domain.clone(), Period::SECOND / STEPS_PER_SECOND as u64);
         let mut backends: Vec<(Backend, Work)> =
             self.lanes.iter().map(|_| <_>::default()).collect();
         // Like a real one, it sheds work that has queued for too long.
         backends.iter_mut().for_each(|(backend, _)| backend.max_wait = 2.0);
-        self.start(SECOND, SECOND);
+        let start = UnixTime::EPOCH + Period::SECOND;
+        self.start(start, Period::SECOND);
         let (mut sent, steps) = (0, OVERLOAD_SECONDS * STEPS_PER_SECOND);
         for step in 1..=steps {
             let before: Vec<_> = self.lanes.iter().map(|lane| lane.outcome.admitted).collect();
             while (sent as f64) < demand * step as f64 / STEPS_PER_SECOND as f64 {
                 let (client, at) = (format!("client{}", sent % clients), sent as f64 / demand);
-                self.request(SECOND + (at * 1e6) as Micros, &target.call(&domain, &client))?;
+                let at = start + Period::from_micros((at * 1e6) as u64);
+                self.request(at, &target.call(&domain, &client))?;
                 sent += 1;
             }
-            self.advance(SECOND + step as u64 * step_length - 1);
+            self.advance(start + step_length * step as u64 - Period::MICROSECOND);
             let capacity = demand / if step <= steps / 2 { 2.0 } else { 4.0 };
             for ((lane, (backend, work)), before) in
                 self.lanes.iter().zip(&mut backends).zip(before)
@@ -156,7 +160,8 @@ fn load(work: &Work) -> Load {
 impl Target {
     fn find(policy: &Policy, domain: &str, pattern: Pattern, name: Option<&str>) -> Result<Self> {
         let overload = pattern == Pattern::Overload;
-        let suits = |limit: &&Limit| limit.window > 0 && (!overload || limit.controller.is_some());
+        let suits =
+            |limit: &&Limit| !limit.window.is_zero() && (!overload || limit.controller.is_some());
         let (mut found, mut examples) = (None, HashMap::new());
         let mut consider = |rule: &Rule| {
             examples.insert(rule.path.id, example(&rule.selector));

@@ -8,7 +8,7 @@ use dashmap::DashMap;
 use super::{Override, OverrideTarget};
 use crate::algorithm::MAX_LIMIT;
 use crate::store::Key;
-use crate::time::Clock;
+use crate::time::{Clock, ClockExt};
 
 #[derive(Default)]
 pub(in crate::engine) struct OverrideIndex {
@@ -29,7 +29,7 @@ impl OverrideIndex {
     #[inline]
     pub fn size(&self, counter: Key, clock: &dyn Clock) -> Option<u64> {
         let all = self.any.load(Relaxed).then(|| self.sizes.get(&counter))??;
-        let live = |it: &&Override| it.expires_at.is_none() || it.is_live(clock.now());
+        let live = |it: &&Override| it.expires_at.is_none() || it.is_live(clock.time());
         all.iter().map(|(_, it)| it).find(live).map(|it| it.limit.min(MAX_LIMIT))
     }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Refusal;
 use crate::algorithm::MAX_LIMIT;
 use crate::engine::{Engine, regime::Regime};
-use crate::time::Micros;
+use crate::time::{ClockExt, UnixTime};
 
 const MAX_OVERRIDES: usize = 100_000;
 const MAX_TARGET_BYTES: usize = 2_048;
@@ -62,17 +62,17 @@ pub(crate) struct Overrides {
 }
 
 impl Override {
-    fn expires(&self) -> Option<Micros> {
-        self.expires_at.map(|at| at.as_microsecond().max(0) as Micros)
+    fn expires(&self) -> Option<UnixTime> {
+        self.expires_at.map(|at| UnixTime::from_micros(at.as_microsecond().max(0) as u64))
     }
 
-    pub fn is_live(&self, now: Micros) -> bool {
+    pub fn is_live(&self, now: UnixTime) -> bool {
         self.expires().is_none_or(|expires| now < expires)
     }
 }
 
 impl Overrides {
-    pub fn list(&self, now: Micros) -> Vec<Override> {
+    pub fn list(&self, now: UnixTime) -> Vec<Override> {
         self.all.lock().values().filter(|it| it.is_live(now)).cloned().collect()
     }
 
@@ -80,7 +80,7 @@ impl Overrides {
         self.unsaved.load(Relaxed)
     }
 
-    pub fn take_unsaved(&self, now: Micros) -> Vec<Override> {
+    pub fn take_unsaved(&self, now: UnixTime) -> Vec<Override> {
         self.unsaved.store(false, Relaxed);
         self.list(now)
     }
@@ -88,7 +88,7 @@ impl Overrides {
 
 impl Engine {
     pub(crate) fn list_overrides(&self) -> Vec<Override> {
-        self.overrides.list(self.clock.now())
+        self.overrides.list(self.clock.time())
     }
 
     /// It takes the place of any other for the same counter. Returns it as it was understood.
@@ -156,7 +156,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn drop_expired_overrides(&self) {
-        let now = self.clock.now();
+        let now = self.clock.time();
         self.drop_overrides(|it| !it.is_live(now));
     }
 

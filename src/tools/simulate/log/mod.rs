@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 
 use super::Simulation;
 use crate::text::{Escaped, without_bom};
-use crate::time::{Micros, SECOND};
-use crate::{Call, Clock, Descriptor, Entry};
+use crate::time::{ClockExt, Period, UnixTime};
+use crate::{Call, Descriptor, Entry};
 
 /// How much of a log's start shows its format.
 const SAMPLE_BYTES: u64 = 64 << 10;
@@ -47,7 +47,7 @@ pub(crate) struct Flaws {
 /// A line's time, and the fields that the mapping names.
 #[derive(Default)]
 struct Record {
-    time: Micros,
+    time: UnixTime,
     text: SmallVec<u8, 48>,
     ends: SmallVec<u32, 4>,
 }
@@ -64,9 +64,9 @@ impl Simulation {
         let (mut late_lines, mut lines_without_values, mut started) = (0, 0, false);
         let mut play = |record: Record| {
             if !std::mem::replace(&mut started, true) {
-                self.start(record.time - record.time % SECOND, SECOND);
+                self.start(record.time - record.time % Period::SECOND, Period::SECOND);
             }
-            late_lines += u64::from(record.time < self.clock.now());
+            late_lines += u64::from(record.time < self.clock.time());
             let call = mapping.call(&domain, &record);
             lines_without_values += u64::from(call.descriptors.is_empty());
             self.request(record.time, &call)

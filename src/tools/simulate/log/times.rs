@@ -1,16 +1,16 @@
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-use crate::time::Micros;
+use crate::time::UnixTime;
 
 /// Reads times. Neighbouring lines often have the same one.
 #[derive(Default)]
 pub(super) struct Times {
     text: Vec<u8>,
-    time: Option<Micros>,
+    time: Option<UnixTime>,
 }
 
 impl Times {
-    pub fn read(&mut self, text: &[u8]) -> Option<Micros> {
+    pub fn read(&mut self, text: &[u8]) -> Option<UnixTime> {
         if self.text != text {
             text.clone_into(&mut self.text);
             self.time = str::from_utf8(text).ok().and_then(|text| parse(text.trim()));
@@ -19,7 +19,7 @@ impl Times {
     }
 }
 
-fn parse(text: &str) -> Option<Micros> {
+fn parse(text: &str) -> Option<UnixTime> {
     let time = match text.as_bytes() {
         [_, _, b'/', ..] => Timestamp::strptime("%d/%b/%Y:%H:%M:%S %z", text).ok()?,
         [_, _, _, _, b'-', ..] => text
@@ -34,7 +34,7 @@ fn parse(text: &str) -> Option<Micros> {
             Timestamp::from_microsecond(micros.round() as i64).ok()?
         }
     };
-    time.as_microsecond().try_into().ok()
+    time.as_microsecond().try_into().ok().map(UnixTime::from_micros)
 }
 
 #[cfg(test)]
@@ -51,7 +51,11 @@ mod tests {
             "1772366400000",
             "1772366400000000000",
         ] {
-            assert_eq!(super::parse(text), Some(1_772_366_400_000_000), "{text}");
+            assert_eq!(
+                super::parse(text).map(|it| it.as_micros()),
+                Some(1_772_366_400_000_000),
+                "{text}"
+            );
         }
         for text in
             ["", "noon", "-1", "NaN", "46024.04167", "20260102100000", "1969-01-01T00:00:00Z"]

@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::outcome::{Outcome, Refusals};
 use super::{Lane, Simulation, log::Flaws};
-use crate::time::{Micros, SECOND};
-use crate::{Clock, text::Escaped};
+use crate::text::Escaped;
+use crate::time::{ClockExt, Period, UnixTime};
 
 /// How many rules and keys are listed.
 const LISTED: usize = 20;
@@ -56,15 +56,19 @@ impl Simulation {
             traffic += &format!(
                 ", from {} to {}",
                 date(lane.outcome.timeline.start),
-                date(self.clock.now())
+                date(self.clock.time())
             );
         }
         // Waiting can make one timeline longer than the others; all are drawn to one scale.
         let timelines = || self.lanes.iter().map(|lane| &lane.outcome.timeline);
         let end = timelines()
-            .map(|it| it.start + (it.step * it.points.len() as u64).saturating_sub(1))
+            .map(|it| {
+                it.start + (it.step * it.points.len() as u64).saturating_sub(Period::MICROSECOND)
+            })
             .max();
-        self.lanes.iter_mut().for_each(|lane| _ = lane.outcome.timeline.at(end.unwrap_or(0)));
+        self.lanes
+            .iter_mut()
+            .for_each(|lane| _ = lane.outcome.timeline.at(end.unwrap_or_default()));
         let results = self.lanes.into_iter().map(|lane| Run::of(lane, self.dated)).collect();
         Report { traffic, flaws, results }
     }
@@ -90,9 +94,9 @@ impl Report {
 impl Run {
     fn of(Lane { name, outcome, .. }: Lane, dated: bool) -> Self {
         let Outcome { admitted, refused, unmatched, longest_wait, timeline, refusals } = outcome;
-        let seconds = |time: Micros| time as f64 / SECOND as f64;
-        let when =
-            |time: Micros| if dated { date(time) } else { span(seconds(time - timeline.start)) };
+        let when = |time: UnixTime| {
+            if dated { date(time) } else { span((time - timeline.start).as_secs_f64()) }
+        };
         let most = |mut all: Vec<Refusals>, of_keys: bool| {
             all.sort_by(|a, b| {
                 (Reverse(a.count), &a.descriptor).cmp(&(Reverse(b.count), &b.descriptor))
@@ -118,11 +122,11 @@ impl Run {
             admitted,
             refused,
             unmatched,
-            longest_wait_seconds: seconds(longest_wait),
+            longest_wait_seconds: longest_wait.as_secs_f64(),
             refused_keys: refusals.len(),
             rules: most(rules.into_values().collect(), false),
             keys: most(refusals.into_values().collect(), true),
-            step_seconds: seconds(timeline.step),
+            step_seconds: timeline.step.as_secs_f64(),
             offered_per_second: timeline.rates(|point| point.offered),
             admitted_per_second: timeline.rates(|point| point.passed),
         }
@@ -139,8 +143,8 @@ impl Run {
     }
 }
 
-fn date(time: Micros) -> String {
-    format!("{:.0}", Timestamp::from_microsecond(time as i64).unwrap_or(Timestamp::MAX))
+fn date(time: UnixTime) -> String {
+    format!("{:.0}", time.to_timestamp().unwrap_or(Timestamp::MAX))
 }
 
 fn span(seconds: f64) -> String {
