@@ -1,10 +1,16 @@
 //! Generates the protocol's Rust types and their JSON form, without `protoc`.
 
-use std::{env, error::Error, fs, path::PathBuf};
+#[cfg(not(feature = "server"))]
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+}
 
-use prost::Message;
+#[cfg(feature = "server")]
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    use std::{env, fs, path::PathBuf};
 
-fn main() -> Result<(), Box<dyn Error>> {
+    use prost::Message;
+
     println!("cargo::rerun-if-changed=proto");
     let files = protox::compile(
         ["envoy/service/ratelimit/v3/rls.proto", "weir/v1/limiter.proto"],

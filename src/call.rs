@@ -17,9 +17,8 @@ pub struct Call<'a> {
     pub(crate) domain: &'a [u8],
     pub(crate) descriptors: SmallVec<Descriptor<'a>, 2>,
     pub(crate) cost: u64,
-    pub(crate) patience: Option<Duration>,
-    /// How long it waits for Redis, which is no hold and needs no seat.
-    pub(crate) store_patience: Option<Duration>,
+    /// How long it may wait for a lease or for its turn.
+    pub(crate) max_hold: Option<Duration>,
 }
 
 /// One thing to limit, named by a path through the policy's rules.
@@ -51,8 +50,8 @@ pub struct RequestedLimit {
     pub multiplier: u32,
 }
 
-/// What a descriptor asks in place of a limit. It always takes effect, and answers OK.
-pub(crate) enum Errand<'a> {
+/// A descriptor that tells Weir something, in place of asking for a limit. It always takes effect, and answers OK.
+pub(crate) enum ControlDescriptor<'a> {
     Release(&'a [u8]),
     Report { controller: &'a [u8], sample: &'a [Entry<'a>] },
 }
@@ -75,13 +74,7 @@ pub enum InvalidCall {
 impl<'a> Call<'a> {
     /// A call in `domain`, with no descriptors yet.
     pub fn new(domain: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        Self {
-            domain: domain.as_ref(),
-            descriptors: SmallVec::new(),
-            cost: 1,
-            patience: None,
-            store_patience: None,
-        }
+        Self { domain: domain.as_ref(), descriptors: SmallVec::new(), cost: 1, max_hold: None }
     }
 
     /// Adds a descriptor.
@@ -101,23 +94,8 @@ impl<'a> Call<'a> {
     /// Refuses the call if it would wait for longer than this.
     #[must_use]
     pub fn patience(mut self, patience: Duration) -> Self {
-        self.patience = Some(patience);
+        self.max_hold = Some(patience);
         self
-    }
-
-    /// The leases that its `weir.release` descriptors give back.
-    pub(crate) fn leases(&self) -> impl Iterator<Item = &[u8]> {
-        self.descriptors.iter().filter_map(|descriptor| match descriptor.errand()? {
-            Errand::Release(lease) => Some(lease),
-            Errand::Report { .. } => None,
-        })
-    }
-
-    /// The same call, after some of its time has gone.
-    pub(crate) fn later(&self, by: Duration) -> Self {
-        let [patience, store_patience] =
-            [self.patience, self.store_patience].map(|it| Some(it?.saturating_sub(by)));
-        Self { patience, store_patience, ..self.clone() }
     }
 
     pub(crate) fn check(&self) -> Result<(), InvalidCall> {
@@ -147,18 +125,18 @@ impl InvalidCall {
 }
 
 impl<'a> Descriptor<'a> {
-    pub(crate) fn errand(&self) -> Option<Errand<'_>> {
+    pub(crate) fn control(&self) -> Option<ControlDescriptor<'_>> {
         let (first, sample) = self.entries.split_first()?;
         match first.key {
-            b"weir.release" => Some(Errand::Release(first.value)),
-            b"weir.report" => Some(Errand::Report { controller: first.value, sample }),
+            b"weir.release" => Some(ControlDescriptor::Release(first.value)),
+            b"weir.report" => Some(ControlDescriptor::Report { controller: first.value, sample }),
             _ => None,
         }
     }
 
-    /// The limit that it brings. An errand has none.
+    /// The limit that it brings. A control descriptor has none.
     pub(crate) fn own_limit(&self) -> Option<RequestedLimit> {
-        self.limit.filter(|_| self.errand().is_none())
+        self.limit.filter(|_| self.control().is_none())
     }
 
     /// A descriptor of one entry.

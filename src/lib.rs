@@ -24,32 +24,65 @@
 //! ```
 //!
 //! To test without sleeping, give [`Engine::with`] a [`ManualClock`].
+//!
+//! # Features
+//!
+//! With `default-features = false`, the crate is [`Engine`] alone, with no async runtime.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tokio` | `RateLimiter`, which waits, owns its leases and needs no upkeep, and `Engine::admit` |
+//! | `redis` | Counters on Redis for `RateLimiter`; implies `tokio` |
+//! | `tower` | `layer`, for axum and tonic; implies `tokio` |
+//! | `server` (the default) | The `weir` command and the protocol's messages; implies the others |
+
+// Much of the core is there for the server, and the full build finds what is truly unused.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 
 mod algorithm;
 mod call;
+#[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod cli;
 mod control;
 mod engine;
+mod library;
+mod limiter;
+#[cfg(feature = "redis")]
 mod net;
 pub mod policy;
+#[cfg(feature = "server")]
 pub mod proto;
+#[cfg(feature = "server")]
 mod server;
 mod stats;
 mod store;
+#[cfg(feature = "server")]
 mod telemetry;
+#[cfg(all(test, feature = "server"))]
+mod tests;
 mod text;
 mod threads;
 mod time;
+#[cfg(feature = "server")]
 mod tools;
 
 pub use call::{
     Call, Descriptor, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, RequestedLimit,
 };
 pub use control::{ControllerStatus, InvalidReport, Load};
-pub use engine::{BadState, Decision, Engine, RefusedCalls, Settings, Standing, Status};
+pub use engine::admin::{DescriptorUsage, LimitUsage, Usage};
+pub use engine::{BadOverride, Override, OverrideTarget, TextEntry};
+pub use engine::{Decision, RefusedCalls, Settings, Standing, Status};
+pub use library::Engine;
+#[cfg(feature = "tower")]
+pub use library::layer;
+#[cfg(feature = "tokio")]
+pub use library::{Admission, RateLimiter, RateLimiterBuilder, StartError};
+pub use limiter::{AdminError, BadState};
 pub use policy::{Metadata, Policy};
-pub use store::{MemoryUse, OnStoreFailure};
+pub use store::{MemoryUse, OnStoreFailure, Unavailable};
 pub use time::{Clock, ManualClock, Micros, SystemClock, Unit};
+#[cfg(feature = "server")]
 #[doc(hidden)]
 pub use tools::chart;

@@ -6,5 +6,5 @@ use crate::time::Period;
 pub(crate) const DEFAULT_LEASE: Period = Period::from_secs(60);
 
 pub(super) fn shape(limit: u64, lease: Period) -> Shape<'static> {
-    Shape::Leases(LeaseShape { capacity: limit, lifetime: lease, id: 0 })
+    Shape::Leases(LeaseShape { capacity: limit, lifetime: lease, id: 0, behind_waiters: false })
 }

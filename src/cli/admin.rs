@@ -9,10 +9,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::flags::{AdminFlags, CallArgs};
 use super::{print, values};
-use crate::engine::admin::{DescriptorUsage, Override, TextEntry, Usage};
 use crate::proto::RateLimitDescriptor;
 use crate::server::NewOverride;
 use crate::text::{self, Escaped};
+use crate::{DescriptorUsage, Override, TextEntry, Usage};
 
 #[derive(clap::Args)]
 pub(super) struct Counters {

@@ -36,7 +36,7 @@ impl Explain {
                 .fold(Descriptor::default(), |all, it| all.entry(&it.key, &it.value))
         });
         let call = descriptors.fold(Call::new(&request.domain), Call::descriptor);
-        let explanation = super::block_on(async { Ok(engine.explain(&call).await?) })?;
+        let explanation = super::block_on(async { Ok(engine.0.explain(&call).await?) })?;
         let descriptors = &explanation.descriptors;
         let text = if self.json {
             serde_json::to_string(&explanation)? + "\n"

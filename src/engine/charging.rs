@@ -1,6 +1,6 @@
 //! What a refused call is charged.
 
-use super::Descriptor;
+use crate::call::Descriptor;
 use crate::policy::{Charge, Limit, Match};
 use crate::store::{OnStoreFailure, Shape, WhenRefused};
 
@@ -16,8 +16,8 @@ pub struct Settings {
     pub refused_calls: RefusedCalls,
     /// The most bytes that counters may take: 256 MiB unless set, and at least 1 MiB.
     pub max_memory: usize,
-    /// For limits that do not say themselves, on Redis.
-    pub(crate) on_store_failure: OnStoreFailure,
+    /// What limits without an `on_store_failure` key answer while a shared store does not.
+    pub on_store_failure: OnStoreFailure,
 }
 
 impl Default for Settings {
@@ -75,5 +75,13 @@ pub(super) fn debt_ceiling(limit: &Limit, size: u64, shape: &Shape) -> u64 {
         shape.capacity() + size
     } else {
         u64::MAX
+    }
+}
+
+pub(super) fn on_store_failure(limit: &Limit, size: u64, settings: &Settings) -> OnStoreFailure {
+    match limit.on_store_failure.unwrap_or(settings.on_store_failure) {
+        // It refuses either way, and the store's return will not change that.
+        OnStoreFailure::Deny if size == 0 => OnStoreFailure::Local,
+        answer => answer,
     }
 }

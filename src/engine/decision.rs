@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::plan::{Plan, Purpose};
-use super::{Call, Settings, lease};
+use super::plan::{Plan, PlannedOp, Purpose};
+use super::{Settings, lease};
 use crate::algorithm::Wait;
+use crate::call::Call;
 use crate::policy::{Match, Metadata};
-use crate::store::{self, Action, Op, Secret, Vote};
+use crate::store::{self, Action, Secret, Vote};
 use crate::time::{Period, Unit};
 
 /// The answer to a [`Call`](crate::Call).
@@ -89,9 +90,7 @@ impl Decision {
         let mut decision = Self { admitted: !store::refused(&plan.ops), ..Self::default() };
         for (matched, binding) in plan.matches.iter().zip(plan.bindings()) {
             decision.statuses.push(match binding {
-                Some((op, purpose)) => {
-                    Status::Limited(Standing::of(op, purpose, matched, settings))
-                }
+                Some(op) => Status::Limited(Standing::of(op, matched, settings)),
                 None if matched.rule.is_some_and(|rule| rule.unlimited) => Status::Unlimited,
                 None => Status::Unmatched,
             });
@@ -129,7 +128,7 @@ impl Decision {
     }
 
     fn explain_refusal(&mut self, plan: &Plan) {
-        let ready_in = |ops: &[Op], vote| {
+        let ready_in = |ops: &[PlannedOp], vote| {
             ops.iter().filter(|op| op.vote == vote).map(|op| op.outcome.ready_in).max()
         };
         // Every enforced limit must be ready, but only one of the quotas.
@@ -137,15 +136,16 @@ impl Decision {
         let first_quota = descriptors.filter_map(|ops| ready_in(ops, Vote::Quota)).min();
         let wait = ready_in(&plan.ops, Vote::Refuse).max(first_quota);
         self.retry_after = wait.filter(|wait| *wait != Period::NEVER).map(Duration::from);
-        self.announces_retry = (plan.ops.iter().zip(&plan.purposes)).any(|(op, purpose)| {
-            op.outcome.over && op.vote != Vote::Abstain && !purpose.is_plain()
-        });
+        self.announces_retry = plan
+            .ops
+            .iter()
+            .any(|op| op.outcome.over && op.vote != Vote::Abstain && !op.purpose.is_plain());
     }
 
     fn take_turns(&mut self, plan: &Plan) {
         let (mut hold, mut delay): (Period, Option<Period>) = (Period::ZERO, None);
-        for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
-            let Purpose::Limit { limit, .. } = purpose else { continue };
+        for op in &plan.ops {
+            let Purpose::Limit { limit, .. } = op.purpose else { continue };
             let Some(wait) = limit.algorithm.wait() else { continue };
             let queued = op.action == Action::Charge && op.cost > 0 && !op.outcome.over;
             if queued && !plan.matches[usize::from(op.descriptor)].shadowed() {
@@ -171,8 +171,8 @@ impl Status {
 }
 
 impl Standing {
-    fn of(op: &Op, purpose: &Purpose, matched: &Match, settings: &Settings) -> Self {
-        let outcome = &op.outcome;
+    fn of(op: &PlannedOp, matched: &Match, settings: &Settings) -> Self {
+        let (outcome, purpose) = (&op.outcome, &op.purpose);
         let (name, limit, period) = match *purpose {
             Purpose::Limit { limit, size } => (limit.name.clone(), size, limit.period),
             Purpose::Share { controller, rate, .. } | Purpose::Total { controller, rate } => {
@@ -201,17 +201,17 @@ impl Standing {
 }
 
 fn windows(plan: &Plan, settings: &Settings) -> Box<[Window]> {
-    let window = |(op, purpose): (&Op, &Purpose)| {
-        let Purpose::Limit { limit, size } = *purpose else { return None };
+    let window = |op: &PlannedOp| {
+        let Purpose::Limit { limit, size } = op.purpose else { return None };
         let matched = &plan.matches[usize::from(op.descriptor)];
-        let shown = matched.rule?.limits.len() > 1 && published(purpose, matched, settings);
+        let shown = matched.rule?.limits.len() > 1 && published(&op.purpose, matched, settings);
         Some(Window {
             period: limit.period.filter(|_| shown)?,
             limit: size,
             remaining: op.remaining(),
         })
     };
-    plan.ops.iter().zip(&plan.purposes).filter_map(window).collect()
+    plan.ops.iter().filter_map(window).collect()
 }
 
 /// Clients should not pace themselves by a limit that is not enforced. envoyproxy/ratelimit tells them

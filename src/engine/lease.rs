@@ -15,6 +15,9 @@ use crate::time::{Period, UnixTime};
 /// A counter's key, and the id, expiry and count of the entry in it.
 const WORDS_PER_ENTRY: usize = 5;
 
+/// The operations that free leases.
+pub(crate) type Releases = SmallVec<Op<'static>, 1>;
+
 /// Makes ids that nobody can predict from others.
 pub(super) struct Ids(Secret, AtomicU64);
 
@@ -29,7 +32,7 @@ impl Ids {
 }
 
 /// The lease for the operations that opened an entry, if any did.
-pub(super) fn grant(ops: &[Op], secret: &Secret) -> Option<String> {
+pub(super) fn grant<P>(ops: &[Op<P>], secret: &Secret) -> Option<String> {
     let mut words = SmallVec::<u64, WORDS_PER_ENTRY>::new();
     for op in ops {
         if let (Shape::Leases(shape), Some(expires)) = (op.shape, op.outcome.expires) {
@@ -43,7 +46,7 @@ pub(super) fn grant(ops: &[Op], secret: &Secret) -> Option<String> {
 }
 
 /// The operations that release a lease, unless it was never granted.
-pub(super) fn release_ops(lease: &[u8], secret: &Secret) -> Option<SmallVec<Op<'static>, 1>> {
+pub(super) fn releases(lease: &[u8], secret: &Secret) -> Option<Releases> {
     let bytes = URL_SAFE_NO_PAD.decode(lease.trim_ascii()).ok()?;
     let (body, sum) = bytes.split_last_chunk::<16>()?;
     if !bool::from(checksum(body, secret).ct_eq(sum)) {
@@ -51,7 +54,12 @@ pub(super) fn release_ops(lease: &[u8], secret: &Secret) -> Option<SmallVec<Op<'
     }
     let op = |entry: &[[u8; 8]; WORDS_PER_ENTRY]| {
         let [high, low, id, expires, count] = entry.map(u64::from_le_bytes);
-        let shape = Shape::Leases(LeaseShape { capacity: 0, lifetime: Period::ZERO, id });
+        let shape = Shape::Leases(LeaseShape {
+            capacity: 0,
+            lifetime: Period::ZERO,
+            id,
+            behind_waiters: false,
+        });
         Op::new(
             Key([high, low]),
             shape,

@@ -1,130 +1,188 @@
-//! The engine: a call is matched, charged and decided.
+//! The core, which does no I/O. It plans the operations that a call asks of a store, and concludes a
+//! decision from their outcomes.
 //!
 //! Steps that hand on large values are `inline(always)`: copying those took 6% of a decision.
 
+mod active;
 pub(crate) mod admin;
 mod charging;
 mod decision;
 mod hold_times;
 mod lease;
-mod lines;
-mod lookahead;
+mod matches;
+mod overrides;
 mod owners;
 mod plan;
-mod regime;
-mod shared;
-mod state;
-mod waiting;
+mod queues;
+mod record;
 
+pub(crate) use active::ActivePolicy;
 pub use charging::{RefusedCalls, Settings};
 pub(crate) use decision::Window;
 pub use decision::{Decision, Standing, Status};
-pub(crate) use plan::{Matches, Stage};
-pub(crate) use shared::Unavailable;
-pub use state::BadState;
+pub(crate) use lease::Releases;
+pub(crate) use matches::Matches;
+pub use overrides::{BadOverride, Override, OverrideTarget, TextEntry};
+pub(crate) use plan::{Blocked, Plan, Stage};
+pub(crate) use queues::Ticket;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 
-use self::hold_times::HoldTimes;
-use self::{admin::Overrides, lines::Lines, plan::Plan, regime::Regime, waiting::Blocked};
-use crate::call::{Call, Descriptor, Errand, InvalidCall};
+use self::{admin::Overrides, hold_times::HoldTimes, queues::WaitQueues};
+use crate::call::{Call, ControlDescriptor, Descriptor, InvalidCall};
 use crate::control::{ControllerStatus, InvalidReport, Load};
 use crate::policy::{Policy, Restart};
 use crate::stats::Stats;
-use crate::store::{self, MemoryStore, MemoryUse, Op, Secret, Shape};
+use crate::store::{self, Action, Key, Op, Secret, Shape};
 use crate::text;
-use crate::time::{Clock, ClockExt, Period, SystemClock, UnixTime};
+use crate::time::{Clock, ClockExt, Period, UnixTime};
 
-/// Decides calls by a policy, with counters in memory. Share one between threads.
-pub struct Engine {
-    regime: ArcSwap<Regime>,
-    /// The regime before, kept until a sweep so that no call has to free it.
-    retired: Mutex<Option<Arc<Regime>>>,
-    memory: MemoryStore,
-    /// With it, `memory` is only a copy to fall back on.
-    sharing: Option<shared::Sharing>,
-    secret: Secret,
-    overrides: Overrides,
-    stats: Option<Stats>,
+/// All that decides a call, but its counters.
+pub(crate) struct Core {
+    active: ArcSwap<ActivePolicy>,
+    /// The policy before, kept until a sweep so that no call has to free it.
+    retired: Mutex<Option<Arc<ActivePolicy>>>,
+    /// Counters' keys and leases mean nothing without it.
+    pub secret: Secret,
+    pub overrides: Overrides,
+    /// With it, decisions are counted.
+    pub stats: Option<Stats>,
     settings: Settings,
     clock: Arc<dyn Clock>,
-    lines: Lines,
+    queues: WaitQueues,
     lease_ids: lease::Ids,
     hold_times: HoldTimes,
     /// Envoy's reports that named no controller.
     stray_reports: AtomicU64,
 }
 
-/// How far a call has come without waiting.
-pub(crate) enum Attempt {
+/// What an applied plan comes to.
+pub(crate) enum Conclusion {
     Decided(Decision),
+    /// It was charged nothing, and may wait for a lease.
     Blocked(Blocked),
-    /// It is for Redis to judge.
-    Unsent,
+    /// It was charged nothing in case it would wait, but waiting cannot help. It needs a final plan.
+    Unfinished,
 }
 
-impl Engine {
-    /// How many parts [`sweep`](Self::sweep) divides the counters into.
-    pub const SWEEP_PARTS: usize = store::SHARDS;
-
-    /// An engine with the default settings, on real time.
-    pub fn new(policy: Policy) -> Self {
-        Self::with(policy, Settings::default(), SystemClock::default())
-    }
-
-    /// An engine with your settings and clock.
-    pub fn with(policy: Policy, settings: Settings, clock: impl Clock) -> Self {
-        let clock: Arc<dyn Clock> = Arc::new(clock);
+impl Core {
+    pub fn new(policy: Policy, settings: Settings, clock: Arc<dyn Clock>, secret: Secret) -> Self {
         Self {
-            regime: ArcSwap::from_pointee(Regime::default().succeed(policy, clock.time())),
+            active: ArcSwap::from_pointee(ActivePolicy::default().reload(policy, clock.time())),
             retired: Mutex::default(),
-            memory: MemoryStore::new(settings.max_memory.max(1 << 20), clock.clone()),
-            secret: Secret::random(),
+            secret,
             overrides: Overrides::default(),
             stats: None,
-            sharing: None,
             settings,
             clock,
-            lines: Lines::default(),
+            queues: WaitQueues::default(),
             lease_ids: lease::Ids::new(),
             hold_times: HoldTimes::default(),
             stray_reports: AtomicU64::new(0),
         }
     }
 
-    /// Judges and charges all the limits of a call as one step. It never waits: a hit that must
-    /// wait its turn says so in [`Decision::hold`], and a full concurrency limit refuses.
-    pub fn decide(&self, call: &Call) -> Result<Decision, InvalidCall> {
-        Ok(self.begin(call, None, Stage::Final)?.decided())
+    pub fn now(&self) -> UnixTime {
+        self.clock.time()
     }
 
-    /// Frees a [`Decision::lease`], and says whether it was open. Any other text frees nothing.
-    pub fn release(&self, lease: impl AsRef<[u8]>) -> bool {
-        let Some(mut ops) = lease::release_ops(lease.as_ref(), &self.secret) else {
-            return false;
-        };
-        self.memory.apply(&mut ops);
-        self.announce_release(&ops)
+    /// The policy in force. To keep it across a wait, use [`Guard::into_inner`].
+    #[inline]
+    pub fn active(&self) -> Guard<Arc<ActivePolicy>> {
+        self.active.load()
     }
 
-    /// Wakes those who wait for these released leases, and says whether any was open.
-    fn announce_release(&self, ops: &[Op]) -> bool {
-        for op in ops.iter().filter(|op| !op.outcome.over) {
-            if let Shape::Leases(shape) = op.shape {
-                self.hold_times.record(shape.id, op.outcome.turn_in);
+    pub fn with_policy<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
+        read(&self.active().policy)
+    }
+
+    /// Checks a new call and takes in its load reports. Returns what frees the leases that it gives back.
+    #[inline(always)]
+    pub fn receive(&self, call: &Call) -> Result<Releases, InvalidCall> {
+        call.check()?;
+        let mut releases = Releases::new();
+        for control in call.descriptors.iter().filter_map(Descriptor::control) {
+            match control {
+                ControlDescriptor::Release(lease) => releases.extend(self.releases(lease)),
+                ControlDescriptor::Report { controller, sample } => {
+                    match self.active().controller(call.domain, controller) {
+                        Some(controller) => controller.sample(sample),
+                        None => _ = self.stray_reports.fetch_add(1, Relaxed),
+                    }
+                }
             }
-            self.lines.wake(op.key);
         }
-        ops.iter().any(|op| !op.outcome.over)
+        Ok(releases)
     }
 
-    /// Tells a controller of its backend's load, and returns its rate. Each `reporter`'s latest report
-    /// counts for 5 seconds.
+    #[inline]
+    pub fn matches<'a>(&self, call: &Call, active: &'a ActivePolicy) -> Matches<'a> {
+        Matches::of(call, active, &self.secret)
+    }
+
+    /// Lists the operations of a call that has already waited for so long.
+    #[inline(always)]
+    pub fn plan(&self, plan: &mut Plan, call: &Call, stage: Stage, waited: Duration) {
+        let max_hold = call.max_hold.map(|it| it.saturating_sub(waited));
+        plan.list_ops(call, max_hold, &self.settings, &*self.clock);
+        match stage {
+            Stage::Inspect(action) => plan.only(action),
+            _ => plan.prepare_leases(stage, max_hold, &self.queues, &self.lease_ids),
+        }
+    }
+
+    /// Reads a plan that a store has applied.
+    #[inline]
+    pub fn conclude(&self, plan: &mut Plan, call: &Call) -> Conclusion {
+        if plan.tentative && store::refused(&plan.ops) {
+            return plan.blocked().map_or(Conclusion::Unfinished, Conclusion::Blocked);
+        }
+        plan.expect_releases(&self.hold_times);
+        plan.count_demand(call);
+        let decision = Decision::of(plan, &self.settings, &self.secret);
+        if let Some(stats) = &self.stats {
+            record::record(plan, call, &decision, &self.settings, stats);
+        }
+        Conclusion::Decided(decision)
+    }
+
+    /// Joins those who wait for this counter's leases.
+    pub fn join_queue(&self, counter: Key) -> Ticket<'_> {
+        self.queues.join(counter)
+    }
+
+    /// The operations that free a lease. Any other text has none.
+    pub fn releases(&self, lease: &[u8]) -> Releases {
+        lease::releases(lease, &self.secret).unwrap_or_default()
+    }
+
+    /// Wakes those who wait for these leases, and says whether any was open.
+    pub fn conclude_releases(&self, releases: &[Op]) -> bool {
+        let open = releases.iter().filter(|op| !op.outcome.over);
+        open.map(|op| self.note_release(op, op.outcome.turn_in)).count() > 0
+    }
+
+    /// The same for releases whose outcomes nobody waits for.
+    pub fn assume_released(&self, releases: &[Op]) {
+        for op in releases {
+            if let Action::Release { expires } = op.action {
+                self.note_release(op, expires.since(self.now()));
+            }
+        }
+    }
+
+    fn note_release(&self, release: &Op, early: Period) {
+        if let Shape::Leases(shape) = release.shape {
+            self.hold_times.record(shape.id, early);
+        }
+        self.queues.wake(release.key);
+    }
+
     pub fn report(
         &self,
         domain: &str,
@@ -132,9 +190,9 @@ impl Engine {
         reporter: &str,
         load: &Load,
     ) -> Result<f64, InvalidReport> {
-        match self.regime.load().controller(domain.as_bytes(), controller.as_bytes()) {
+        match self.active().controller(domain.as_bytes(), controller.as_bytes()) {
             Some(controller) => {
-                controller.report(reporter, load, self.clock.time()).map(|()| controller.rate())
+                controller.report(reporter, load, self.now()).map(|()| controller.rate())
             }
             None => {
                 let clip = |name: &str| String::from_utf8_lossy(text::clip(name.as_bytes())).into();
@@ -148,120 +206,31 @@ impl Engine {
 
     /// Lets the controllers act on their reports, and returns how soon to call it again.
     pub fn tick(&self) -> Duration {
-        let now = self.clock.time();
-        let due =
-            self.regime.load().controllers.iter().map(|controller| controller.tick(now)).min();
-        due.map_or(Period::SECOND, |due| due.since(self.clock.time())).into()
+        let now = self.now();
+        let due = self.active().controllers.iter().map(|controller| controller.tick(now)).min();
+        due.map_or(Period::SECOND, |due| due.since(self.now())).into()
     }
 
-    /// Where each controller stands.
     pub fn controllers(&self) -> Vec<ControllerStatus> {
-        self.regime.load().controllers.iter().map(|controller| controller.status()).collect()
+        self.active().controllers.iter().map(|controller| controller.status()).collect()
     }
 
-    /// How many `weir.report` descriptors have named an unknown controller.
     pub fn stray_reports(&self) -> u64 {
         self.stray_reports.load(Relaxed)
     }
 
-    /// Puts another policy in force. Counters keep what was used, and controllers their rates. A limit
-    /// with another algorithm or window starts afresh, which is logged through `tracing`.
     pub fn set_policy(&self, policy: Policy) {
         self.stats.iter().for_each(|stats| stats.follow(&policy));
-        let retired = self.install(|regime| regime.succeed(policy, self.clock.time()));
-        log_restarts(&retired.policy, &self.regime.load_full().policy);
+        let retired = self.install(|active| active.reload(policy, self.now()));
+        log_restarts(&retired.policy, &self.active.load_full().policy);
         *self.retired.lock() = Some(retired);
     }
 
-    /// Drops the idle counters in one of [`SWEEP_PARTS`](Self::SWEEP_PARTS) parts. New keys push
-    /// out idle ones anyway; sweeping returns memory after traffic has fallen.
-    pub fn sweep(&self, part: usize) {
-        self.memory.sweep(part);
-        if part == 0 {
-            self.retired.lock().take();
-            self.drop_expired_overrides();
-            self.stats.iter().for_each(|stats| stats.sweep(self.clock.time()));
-        }
-    }
-
-    /// What the counters amount to.
-    pub fn memory_use(&self) -> MemoryUse {
-        self.memory.usage()
-    }
-
-    /// Makes the engine count its decisions.
-    pub(crate) fn with_stats(self, stats: Stats) -> Self {
-        Self { stats: Some(stats), ..self }
-    }
-
-    pub(crate) fn stats(&self) -> Option<&Stats> {
-        self.stats.as_ref()
-    }
-
-    pub(crate) fn now(&self) -> UnixTime {
-        self.clock.time()
-    }
-
-    pub(crate) fn with_policy<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
-        read(&self.regime.load().policy)
-    }
-
-    /// Checks a new call, runs its errands, and makes the first attempt.
-    #[inline(always)]
-    pub(crate) fn begin(
-        &self,
-        call: &Call,
-        preview: Option<&Matches>,
-        stage: Stage,
-    ) -> Result<Attempt, InvalidCall> {
-        call.check()?;
-        for errand in call.descriptors.iter().filter_map(Descriptor::errand) {
-            match errand {
-                Errand::Release(_) if self.sharing.is_some() => {}
-                Errand::Release(lease) => _ = self.release(lease),
-                Errand::Report { controller, sample } => {
-                    match self.regime.load().controller(call.domain, controller) {
-                        Some(controller) => controller.sample(sample),
-                        None => _ = self.stray_reports.fetch_add(1, Relaxed),
-                    }
-                }
-            }
-        }
-        Ok(match preview {
-            _ if self.sharing.is_some() => Attempt::Unsent,
-            Some(matches) => self.attempt_matched(call, matches, stage),
-            None => self.attempt(call, stage),
-        })
-    }
-
-    fn attempt(&self, call: &Call, stage: Stage) -> Attempt {
-        self.attempt_matched(call, &Matches::of(call, &self.regime.load(), &self.secret), stage)
-    }
-
-    fn attempt_matched(&self, call: &Call, matches: &Matches, stage: Stage) -> Attempt {
-        let requested = plan::requested_limits(call, matches);
-        let mut plan = Plan::new(matches);
-        plan.list_ops(call, &requested, &self.settings, &*self.clock);
-        let tentative = plan.prepare_leases(call, stage, &self.lines, &self.lease_ids);
-        self.memory.apply(&mut plan.ops);
-        self.conclude(&mut plan, call, tentative)
-            .unwrap_or_else(|| self.attempt_matched(call, matches, Stage::Final))
-    }
-
-    /// Reads an applied plan. A tentative one that is refused has charged nothing, so if it is not to
-    /// wait after all, there is no result yet: the call is owed a final attempt.
-    #[inline]
-    fn conclude(&self, plan: &mut Plan, call: &Call, tentative: bool) -> Option<Attempt> {
-        if tentative && store::refused(&plan.ops) {
-            return plan.blocked().map(Attempt::Blocked);
-        }
-        plan.expect_releases(&self.hold_times);
-        plan.count_demand(call);
-        let decision = Decision::of(plan, &self.settings, &self.secret);
-        if let Some(stats) = &self.stats {
-            plan.record(call, &decision, &self.settings, stats);
-        }
-        Some(Attempt::Decided(decision))
+    /// Frees what has run out.
+    pub fn sweep(&self) {
+        self.retired.lock().take();
+        self.drop_expired_overrides();
+        self.stats.iter().for_each(|stats| stats.sweep(self.now()));
     }
 }
 
@@ -280,15 +249,5 @@ fn log_restarts(old: &Policy, new: &Policy) {
     }
     if restarts.len() > MOST {
         tracing::warn!(count = restarts.len() - MOST, "it restarts the counters of further limits");
-    }
-}
-
-impl Attempt {
-    /// The decision of a final attempt, which is never blocked.
-    fn decided(self) -> Decision {
-        match self {
-            Self::Decided(decision) => decision,
-            Self::Blocked(_) | Self::Unsent => Decision::default(),
-        }
     }
 }

@@ -12,6 +12,7 @@ mod restarts;
 mod rules;
 mod source;
 mod validate;
+#[cfg(feature = "server")]
 pub(crate) mod xds;
 
 pub(crate) use domain::{Domain, Match};
@@ -50,8 +51,8 @@ pub struct Options {
 }
 
 /// An algorithm that can stand in for a fixed window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "server", derive(clap::ValueEnum), value(rename_all = "snake_case"))]
 #[expect(missing_docs, reason = "they are named as in a policy")]
 pub enum DefaultAlgorithm {
     FixedWindow,

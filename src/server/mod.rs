@@ -1,8 +1,9 @@
-//! The server: thin gRPC and HTTP adapters over the engine, and the chores that keep it running.
+//! The server: thin gRPC and HTTP adapters over a limiter, and the tasks that keep it running.
 
 mod admin;
 mod answer;
-mod chores;
+mod background;
+
 mod config;
 mod grpc;
 mod http;
@@ -12,7 +13,7 @@ mod service;
 mod wire;
 
 pub(crate) use admin::{Access, NewOverride};
-pub(crate) use chores::XdsConfig;
+pub(crate) use background::XdsConfig;
 pub(crate) use config::{Config, NeededPolicy, PolicySource, Ports};
 pub(crate) use wire::{HeaderNames, ReplyOptions};
 
@@ -23,13 +24,15 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::task::JoinSet;
 
-use self::chores::{Feed, StateFile};
+use self::background::{Feed, StateFile};
 use self::lifecycle::Signals;
 use self::listen::{Listener, Tls, Workers};
 use self::service::Service;
+use crate::limiter::Limiter;
 use crate::stats::Stats;
+use crate::store::{AnyStore, MemoryStore};
 use crate::telemetry::Traces;
-use crate::{Engine, Policy, SystemClock};
+use crate::{Policy, SystemClock};
 
 /// The largest request, on every interface.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
@@ -39,26 +42,26 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     let Signals { reload, mut stop } = Signals::listen()?;
     let (feed, first) = Feed::open(config.policy.clone(), config.reading)?;
     let tls = config.tls.clone().map(Tls::load).transpose()?.map(Arc::new);
-    let engine = Engine::with(Policy::default(), config.settings.clone(), SystemClock::default());
-    let mut engine = engine.with_stats(Stats::new(config.near_limit_ratio));
     let workers =
         Workers::start(config.threads, "weir").context("cannot start the worker threads")?;
-    if let Some(redis) = config.redis.clone() {
-        anyhow::ensure!(
-            config.state.is_none(),
-            "--state is for counters in memory; Redis keeps its own"
-        );
-        redis.check_tls().await?;
-        engine = engine.share(redis, &workers.0).await;
-    }
+    anyhow::ensure!(
+        config.redis.is_none() || config.state.is_none(),
+        "--state is for counters in memory; Redis keeps its own"
+    );
+    let clock = Arc::new(SystemClock::default());
+    let memory = MemoryStore::new(config.settings.max_memory, clock.clone());
+    let store = AnyStore::open(memory, config.redis.clone(), &workers.0).await?;
+    let mut limiter = Limiter::new(Policy::default(), config.settings.clone(), clock, store);
+    limiter.core.stats = Some(Stats::new(config.near_limit_ratio));
+    limiter.catch_up().await;
     let mut state = None;
     if let Some((path, _)) = &config.state {
         let file;
-        (file, engine) = StateFile::open(path, engine)?;
+        (file, limiter) = StateFile::open(path, limiter)?;
         state = Some(Arc::new(file));
     }
     let traces = config.traces.as_ref().map(Traces::start).transpose()?;
-    let service = Arc::new(Service::new(engine, traces, config));
+    let service = Arc::new(Service::new(limiter, traces, config));
     first.map(|policy| service.offer(policy));
     service.publish_health().await;
     let config = &service.config;
@@ -81,7 +84,7 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     }
     let routes = Arc::new(grpc::Routes::new(service.clone(), tls.clone())?);
     // What operators ask can be slow, so it stays off the threads that answer calls.
-    let back_office =
+    let admin_thread =
         Workers::start(NonZeroUsize::MIN, "weir-admin").context("cannot start the admin thread")?;
     let [admin, metrics] =
         [&admin_listener, &metrics_listener].map(|it| it.as_ref().map(tracing::field::display));
@@ -92,22 +95,20 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     tasks.spawn(workers.serve(grpc_listener, lifecycle, routes, grpc::serve));
     tasks.spawn(workers.serve(http_listener, lifecycle, service.clone(), http::serve));
     if let Some(listener) = admin_listener {
-        tasks.spawn(back_office.serve(listener, lifecycle, service.clone(), admin::serve));
+        tasks.spawn(admin_thread.serve(listener, lifecycle, service.clone(), admin::serve));
     }
     if let Some(listener) = metrics_listener {
-        tasks.spawn(back_office.serve(
+        tasks.spawn(admin_thread.serve(
             listener,
             lifecycle,
             service.clone(),
             admin::serve_ratelimit_metrics,
         ));
     }
-    tasks.spawn(chores::sweep(service.clone()));
-    tasks.spawn(chores::control(service.clone()));
-    tasks.spawn(chores::keep_in_step(service.clone()));
-    tasks.spawn(chores::send_statistics(service.clone()));
+    tasks.spawn(background::keep_up(service.clone()));
+    tasks.spawn(background::send_statistics(service.clone()));
     tasks.spawn(feed.follow(service.clone(), reload));
-    tls.map(|tls| tasks.spawn(chores::follow_certificates(tls, service.clone())));
+    tls.map(|tls| tasks.spawn(background::follow_certificates(tls, service.clone())));
     state.clone().map(|file| tasks.spawn(file.save_regularly(service.clone())));
 
     let drain = stop.requested(config.drain).await;
@@ -122,5 +123,5 @@ pub(crate) async fn run(config: Config) -> anyhow::Result<()> {
     if let Some(traces) = &service.traces {
         traces.flush().await;
     }
-    state.map_or(Ok(()), |file| file.save(&service.engine))
+    state.map_or(Ok(()), |file| file.save(&service.limiter))
 }

@@ -10,12 +10,14 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use super::listen::{Budget, Caller};
 use super::wire::{BadRequest, Reply, Request};
 use super::{Config, NeededPolicy, answer::Answer, lifecycle::Lifecycle};
-use crate::engine::{Attempt, Matches, Stage};
+use crate::engine::Matches;
+use crate::limiter::Limiter;
 use crate::policy::Mistakes;
 use crate::proto::{ReleaseRequest, ReleaseResponse, ReportLoadRequest, ReportLoadResponse};
 use crate::proto::{limiter_server, rate_limit_service_server};
-use crate::telemetry::{self, Meters, Span, Traces};
-use crate::{Call, Decision, Engine, Load, Policy};
+use crate::store::Store;
+use crate::telemetry::{self, ServerMetrics, Span, Traces};
+use crate::{Call, Decision, Load, Policy};
 
 /// How many of a policy's mistakes the log and the status show.
 const SHOWN_MISTAKES: usize = 20;
@@ -23,8 +25,8 @@ const LONG_LEASE_BYTES: usize = 1 << 10;
 
 pub(super) struct Service {
     pub config: Config,
-    pub engine: Engine,
-    pub meters: Meters,
+    pub limiter: Limiter,
+    pub meters: ServerMetrics,
     pub traces: Option<Traces>,
     pub lifecycle: Lifecycle,
     pub health: HealthReporter,
@@ -35,15 +37,15 @@ pub(super) struct Service {
 }
 
 /// What a call's headers say.
-pub(super) struct Terms {
+pub(super) struct CallContext {
     /// When the caller gives up.
     pub timeout: Option<Duration>,
     pub span: Option<Span>,
 }
 
 impl Service {
-    pub fn new(engine: Engine, traces: Option<Traces>, config: Config) -> Self {
-        let (meters, health) = (Meters::new(), HealthReporter::new());
+    pub fn new(limiter: Limiter, traces: Option<Traces>, config: Config) -> Self {
+        let (meters, health) = (ServerMetrics::new(), HealthReporter::new());
         let budget = Budget::start(
             config.settings.max_memory,
             config.max_connections,
@@ -52,7 +54,7 @@ impl Service {
         let lifecycle = Lifecycle::new(budget);
         Self {
             config,
-            engine,
+            limiter,
             meters,
             traces,
             lifecycle,
@@ -63,15 +65,15 @@ impl Service {
         }
     }
 
-    /// Answers `ShouldRateLimit`.
+    /// Answers `ShouldRateLimit`. The request may have been matched already.
     pub fn decide(
         self: &Arc<Self>,
         request: Result<Request, BadRequest>,
-        preview: Option<&Matches>,
+        matches: Option<&Matches>,
         caller: &Caller,
-        terms: Terms,
+        context: CallContext,
     ) -> Result<Answer<Reply>, BadRequest> {
-        request.and_then(|request| self.try_decide(request, preview, caller, terms)).inspect_err(
+        request.and_then(|request| self.try_decide(request, matches, caller, context)).inspect_err(
             |_| {
                 self.meters.invalid_requests.fetch_add(1, Relaxed);
             },
@@ -81,9 +83,9 @@ impl Service {
     fn try_decide(
         self: &Arc<Self>,
         mut request: Request,
-        preview: Option<&Matches>,
+        matches: Option<&Matches>,
         caller: &Caller,
-        Terms { timeout, span }: Terms,
+        CallContext { timeout, span }: CallContext,
     ) -> Result<Answer<Reply>, BadRequest> {
         // Admitting would hide it from those who told Envoy to fail closed.
         if !self.has_policy.load(Relaxed) {
@@ -93,43 +95,57 @@ impl Service {
         if to_envoy {
             request.drop_invalid_limits();
         }
-        let store_patience = timeout.map(patience);
-        let weight = request.weight(&self.config.replies);
-        let has_room = caller.account.has_room(weight);
-        let patience =
-            if has_room && caller.has_seat() { store_patience } else { Some(Duration::ZERO) };
-        let attempt = {
-            let mut call = Call::new("");
+        {
+            let (limiter, mut call) = (&self.limiter, Call::new(""));
             request.describe(&mut call)?;
-            (call.patience, call.store_patience) = (patience, store_patience);
-            match self.engine.begin(&call, preview, Stage::Arriving)? {
-                Attempt::Decided(decision) if decision.hold.is_zero() => {
-                    return Ok(Answer::Now(self.reply(&request, &call, &decision, span, to_envoy)));
+            let decide_now = |matches: &Matches| {
+                (!matches.may_wait()).then(|| limiter.decide_now(&call, matches))
+            };
+            let decided = match matches {
+                Some(matches) => decide_now(matches),
+                None if limiter.store.is_local() => {
+                    decide_now(&limiter.core.matches(&call, &limiter.core.active()))
                 }
-                Attempt::Unsent if !has_room => return Err(BadRequest::NoMemory),
-                unfinished => unfinished,
+                None => None,
+            };
+            match &decided {
+                Some(Ok(decision)) => {
+                    return Ok(Answer::Now(self.reply(&request, &call, decision, span, to_envoy)));
+                }
+                Some(Err(invalid)) => return Err(invalid.clone().into()),
+                None => call.check()?,
             }
-        };
-        let held = caller.account.hold(weight);
-        let (service, seat) = (self.clone(), caller.take_seat());
+        }
+        self.admit(request, caller, CallContext { timeout, span })
+    }
+
+    /// Decides a call that may have to wait. It has been checked.
+    fn admit(
+        self: &Arc<Self>,
+        request: Request,
+        caller: &Caller,
+        CallContext { timeout, span }: CallContext,
+    ) -> Result<Answer<Reply>, BadRequest> {
+        let (timeout, to_envoy) = (timeout.map(usable_part), caller.is_envoy());
+        let held = caller.account.try_hold(request.weight(&self.config.replies));
+        if held.is_none() && !self.limiter.store.is_local() {
+            return Err(BadRequest::NoMemory);
+        }
+        let (service, permit) = (self.clone(), caller.hold_permit());
+        let max_hold =
+            if held.is_some() && permit.is_some() { timeout } else { Some(Duration::ZERO) };
         Ok(Answer::started(async move {
-            let mut call = Call::new("");
+            let mut call = Call { max_hold, ..Call::new("") };
             // It was described without fault a moment ago.
             let _ = request.describe(&mut call);
-            (call.patience, call.store_patience) = (patience, store_patience);
-            let finished = service
-                .lifecycle
-                .refusing
-                .run_until_cancelled(service.engine.finish(&call, attempt))
-                .await;
-            drop((seat, held));
-            service.reply(
-                &request,
-                &call,
-                &finished.unwrap_or_else(|| Decision::turned_away(&call)),
-                span,
-                to_envoy,
-            )
+            let decided = tokio::select! {
+                biased;
+                decided = service.limiter.admit(&call, timeout) => decided.ok(),
+                () = service.lifecycle.refusing.cancelled() => None,
+            };
+            drop((permit, held));
+            let decision = decided.unwrap_or_else(|| Decision::turned_away(&call));
+            service.reply(&request, &call, &decision, span, to_envoy)
         }))
     }
 
@@ -152,8 +168,8 @@ impl Service {
             ReleaseResponse {
                 released: Some(
                     service
-                        .engine
-                        .release_anywhere(request.lease.as_bytes(), timeout.map(patience))
+                        .limiter
+                        .release(request.lease.as_bytes(), timeout.map(usable_part))
                         .await,
                 ),
             }
@@ -164,7 +180,7 @@ impl Service {
         let ReportLoadRequest { utilization, latency_ms, error_rate, load, .. } = *request;
         let load = Load { utilization, latency_ms, error_rate, load };
         Ok(ReportLoadResponse {
-            rate: self.engine.report(
+            rate: self.limiter.core.report(
                 &request.domain,
                 &request.controller,
                 &request.reporter,
@@ -177,7 +193,7 @@ impl Service {
     pub fn offer(&self, policy: Result<Policy, Mistakes>) -> Result<(), String> {
         let outcome = policy.map_err(|mistakes| mistakes.first(SHOWN_MISTAKES)).map(|policy| {
             let (domains, rules) = (policy.domain_count(), policy.rule_count());
-            self.engine.set_policy(policy);
+            self.limiter.core.set_policy(policy);
             self.has_policy.store(true, Relaxed);
             tracing::info!(domains, rules, "loaded the policy");
         });
@@ -194,9 +210,9 @@ impl Service {
         let lacks_policy = match self.config.health_needs_policy {
             NeededPolicy::None => false,
             NeededPolicy::Loaded => !self.has_policy.load(Relaxed),
-            NeededPolicy::NotEmpty => self.engine.with_policy(Policy::domain_count) == 0,
+            NeededPolicy::NotEmpty => self.limiter.core.with_policy(Policy::domain_count) == 0,
         };
-        let lacks_redis = || self.engine.store_status().is_some_and(|store| store.error.is_some());
+        let lacks_redis = || self.limiter.store.status().is_some_and(|store| store.error.is_some());
         !(self.stopping.load(Relaxed)
             || lacks_policy
             || self.config.health_needs_redis && lacks_redis())
@@ -238,8 +254,8 @@ impl Service {
     }
 }
 
-/// How long a reply may be held. The rest of the timeout is for the network and a late timer.
-fn patience(timeout: Duration) -> Duration {
+/// The part of a caller's timeout that a call may take. The rest is for the network and a late timer.
+fn usable_part(timeout: Duration) -> Duration {
     timeout
         .saturating_sub((timeout / 4).clamp(Duration::from_millis(5), Duration::from_millis(100)))
 }

@@ -1,49 +1,90 @@
-//! Redis, with memory behind it for when it fails.
+//! A shared store, with memory behind it for when it fails.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use dashmap::DashMap;
 use smallvec::SmallVec;
-use tokio::time::Instant;
 
-use super::redis::{Failure, RedisStore};
-use super::{Action, Expiry, Key, LedgerShape, MemoryStore, Op, Outcome, Secret, Shape, refused};
-use crate::time::{Period, UnixTime};
+use super::{Action, Failure, Key, MemoryStore, OnStoreFailure, Op, Outcome, Peers, Secret, Shape};
+use super::{Store, StoreStatus, refused};
+use crate::time::{Period, UnixTime, regularly};
 
-/// No call waits longer for Redis, whatever its deadline.
-const MAX_WAIT: Duration = Duration::from_secs(1);
 /// The most keys whose arrears are kept.
 const MAX_ARREARS: usize = 100_000;
+const FORGET_PERIOD: Duration = Duration::from_secs(5);
 
-/// What a limit answers while Redis does not.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum OnStoreFailure {
-    /// Keep limiting from memory, from what this replica last knew
-    #[default]
-    Local,
-    /// Admit
-    Allow,
-    /// Refuse
-    Deny,
-}
-
-pub(crate) struct SharedStore {
-    pub redis: RedisStore,
-    /// Keys in Redis are the same for everyone. In memory they are hashed again, so that callers
+pub(crate) struct Fallback<S> {
+    shared: S,
+    /// What the shared store last said, and what has been counted without it since.
+    local: MemoryStore,
+    /// Shared keys are the same for everyone. In memory they are hashed again, so that callers
     /// cannot crowd one table.
     local_secret: Secret,
     /// What was admitted from memory and never sent, and until when it matters. A key's next
-    /// operation carries it to Redis, so an outage does not hand out a second allowance.
+    /// operation carries it to the shared store, so an outage does not hand out a second allowance.
     arrears: DashMap<Key, (u64, UnixTime)>,
     in_arrears: AtomicBool,
-    pub fallbacks: AtomicU64,
+    fallbacks: AtomicU64,
 }
 
-impl SharedStore {
-    pub fn new(redis: RedisStore) -> Self {
+impl<S: Store> Store for Fallback<S> {
+    async fn apply<P: Copy + Send + Sync>(
+        &self,
+        ops: &mut [Op<'_, P>],
+        timeout: Option<Duration>,
+    ) -> Result<(), Failure> {
+        if self.in_arrears.load(Relaxed) {
+            ops.iter_mut().for_each(|op| op.arrears = self.take_arrears(op));
+        }
+        let Err(failure) = self.shared.apply(ops, timeout).await else {
+            ops.iter().for_each(|op| self.local.mirror(self.local_key(op.key), op));
+            return Ok(());
+        };
+        if failure == Failure::NotApplied {
+            ops.iter()
+                .for_each(|op| self.owe(op.key, op.arrears, self.local.now() + Period::SECOND));
+        }
+        if ops.iter().any(|op| op.on_failure.is_none()) {
+            return Err(failure);
+        }
+        self.answer_locally(ops, failure);
+        // The shared store may yet grant leases that the caller does not get, and so cannot release.
+        if failure != Failure::NotApplied {
+            let ungranted = ops.iter().filter(|op| op.outcome.expires.is_none());
+            self.shared.apply_detached(&mut Vec::from_iter(ungranted.filter_map(Op::cancellation)));
+        }
+        Ok(())
+    }
+
+    fn apply_detached(&self, ops: &mut [Op<'static>]) {
+        self.shared.apply_detached(ops);
+        ops.iter().for_each(|op| self.local.apply_now(&mut [self.local_op(op)]));
+    }
+
+    fn memory(&self) -> Option<&MemoryStore> {
+        Some(&self.local)
+    }
+
+    fn peers(&self) -> Option<&dyn Peers> {
+        self.shared.peers()
+    }
+
+    fn status(&self) -> Option<StoreStatus> {
+        Some(StoreStatus { fallbacks: self.fallbacks.load(Relaxed), ..self.shared.status()? })
+    }
+
+    async fn maintain(&self) {
+        let forget = regularly(FORGET_PERIOD, || async { self.forget_old_arrears() });
+        tokio::join!(self.shared.maintain(), forget);
+    }
+}
+
+impl<S> Fallback<S> {
+    pub fn new(shared: S, local: MemoryStore) -> Self {
         Self {
-            redis,
+            shared,
+            local,
             local_secret: Secret::random(),
             arrears: DashMap::new(),
             in_arrears: false.into(),
@@ -51,88 +92,50 @@ impl SharedStore {
         }
     }
 
-    /// Applies a call's operations in Redis if it answers in time.
-    pub async fn try_apply(
-        &self,
-        ops: &mut [Op<'_>],
-        memory: &MemoryStore,
-        patience: Option<Duration>,
-    ) -> Result<(), Failure> {
-        if self.in_arrears.load(Relaxed) {
-            ops.iter_mut().for_each(|op| op.arrears = self.take_arrears(op, memory));
-        }
-        let applied = self
-            .redis
-            .apply(ops, Instant::now() + patience.map_or(MAX_WAIT, |it| it.min(MAX_WAIT)))
-            .await;
-        match applied {
-            Ok(()) => ops.iter().for_each(|op| memory.mirror(op.key.rekey(&self.local_secret), op)),
-            Err(Failure::NotApplied) => ops
-                .iter()
-                .for_each(|op| self.owe(op.key, op.arrears, memory.now() + Period::SECOND)),
-            Err(_) => {}
-        }
-        applied
-    }
-
-    /// Answers in place of Redis, each operation as its `rule` says.
-    pub fn fall_back(
-        &self,
-        ops: &mut [Op],
-        failure: Failure,
-        memory: &MemoryStore,
-        rule: impl Fn(usize) -> OnStoreFailure,
-    ) {
+    /// Answers each operation as its `on_failure` says.
+    fn answer_locally<P: Copy>(&self, ops: &mut [Op<'_, P>], failure: Failure) {
         self.fallbacks.fetch_add(1, Relaxed);
-        let stand_in = |(index, op): (usize, &Op<'_>)| {
-            // A counter that is always empty, and that a cost of 1 never fits.
-            let void = Shape::Ledger(LedgerShape {
-                capacity: 0,
-                expiry: Expiry::After(Period::SECOND),
-                fade: Period::ZERO,
-            });
-            let fixed = |cost| Op {
-                descriptor: op.descriptor,
-                vote: op.vote,
-                ..Op::new(Key([0, index as u64]), void, Action::Charge, cost)
-            };
-            match rule(index) {
-                OnStoreFailure::Local => None,
-                OnStoreFailure::Allow => Some(fixed(0)),
-                OnStoreFailure::Deny => {
-                    Some(fixed(matches!(op.action, Action::Charge | Action::Look).into()))
+        let (mut places, mut local) = (SmallVec::<_, 4>::new(), SmallVec::<_, 4>::new());
+        for (place, op) in ops.iter_mut().enumerate() {
+            op.outcome = Outcome::default();
+            match op.on_failure {
+                Some(OnStoreFailure::Allow) => {}
+                // What it refuses may pass as soon as the store is back.
+                Some(OnStoreFailure::Deny) => {
+                    op.outcome.over = matches!(op.action, Action::Charge | Action::Look);
+                    op.outcome.ready_in = Period::SECOND;
+                }
+                Some(OnStoreFailure::Local) | None => {
+                    places.push(place);
+                    local.push(self.local_op(op));
                 }
             }
+        }
+        let mut copy_outcomes = |local: &[Op<'_, P>]| {
+            places.iter().zip(local).for_each(|(place, op)| ops[*place].outcome = op.outcome);
+            refused(ops)
         };
-        let local = |(index, op)| {
-            stand_in((index, op)).unwrap_or(Op {
-                key: op.key.rekey(&self.local_secret),
-                outcome: Outcome::default(),
-                ..*op
-            })
-        };
-        let mut local: SmallVec<Op, 4> = ops.iter().enumerate().map(local).collect();
-        memory.apply(&mut local);
-        let refused = refused(&local);
-        for (index, local) in local.iter().enumerate() {
-            let counted = rule(index) == OnStoreFailure::Local
-                && local.charged(refused, || local.outcome.used.saturating_sub(local.cost));
-            if counted && failure == Failure::NotApplied && !matches!(local.shape, Shape::Leases(_))
-            {
-                self.owe(ops[index].key, local.cost, memory.now() + local.outcome.reset_in);
+        self.local.apply_with(&mut local, &mut copy_outcomes);
+        let refused = copy_outcomes(&local);
+        for op in places.iter().map(|place| &ops[*place]) {
+            let counted = op.charged(refused, || op.outcome.used.saturating_sub(op.cost));
+            if counted && failure == Failure::NotApplied && !matches!(op.shape, Shape::Leases(_)) {
+                self.owe(op.key, op.cost, self.local.now() + op.outcome.reset_in);
             }
         }
-        // What `deny` refuses may pass as soon as Redis is back.
-        let outcome = |(index, op): (usize, Op)| match rule(index) {
-            OnStoreFailure::Deny => Outcome { ready_in: Period::SECOND, ..op.outcome },
-            _ => op.outcome,
-        };
-        let outcomes: SmallVec<_, 4> = local.into_iter().enumerate().map(outcome).collect();
-        ops.iter_mut().zip(outcomes).for_each(|(op, outcome)| op.outcome = outcome);
     }
 
-    pub fn forget_old_arrears(&self, now: UnixTime) {
+    fn local_key(&self, key: Key) -> Key {
+        key.rekey(&self.local_secret)
+    }
+
+    fn local_op<'a, P: Copy>(&self, op: &Op<'a, P>) -> Op<'a, P> {
+        Op { key: self.local_key(op.key), ..*op }
+    }
+
+    fn forget_old_arrears(&self) {
         if self.in_arrears.swap(false, Relaxed) {
+            let now = self.local.now();
             self.arrears.retain(|_, (_, until)| *until > now);
             self.arrears.shrink_to_fit();
             self.in_arrears.fetch_or(!self.arrears.is_empty(), Relaxed);
@@ -148,10 +151,10 @@ impl SharedStore {
     }
 
     /// What has expired or drained in memory meanwhile is not owed any more.
-    fn take_arrears(&self, op: &Op, memory: &MemoryStore) -> u64 {
+    fn take_arrears<P>(&self, op: &Op<'_, P>) -> u64 {
         let Some((_, (owed, _))) = self.arrears.remove(&op.key) else { return 0 };
-        let mut look = [Op::new(op.key.rekey(&self.local_secret), op.shape, Action::Charge, 0)];
-        memory.apply(&mut look);
+        let mut look = [Op::new(self.local_key(op.key), op.shape, Action::Charge, 0)];
+        self.local.apply_now(&mut look);
         owed.min(look[0].outcome.used)
     }
 }

@@ -1,9 +1,11 @@
 use super::{Key, Owner, Shape};
 use crate::time::{Period, UnixTime};
 
-/// What one limit of a call asks of one counter, with room for the store's answer.
+/// What one limit of a call asks of one counter, with room for the store's answer. The
+/// store does not look at `P`, which is the planner's note of what it is for.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Op<'a> {
+pub(crate) struct Op<'a, P = ()> {
+    pub purpose: P,
     pub key: Key,
     pub owner: Owner,
     pub shape: Shape<'a>,
@@ -15,6 +17,8 @@ pub(crate) struct Op<'a> {
     pub descriptor: u16,
     pub vote: Vote,
     pub when_refused: WhenRefused,
+    /// What to answer if a shared store does not. With none, the failure is reported.
+    pub on_failure: Option<OnStoreFailure>,
     /// A cost that does not fit is charged only while the counter is below this.
     pub debt_ceiling: u64,
     /// Hits from a time when the store was away, to record before anything is judged.
@@ -35,6 +39,8 @@ pub(crate) enum Action {
     Release {
         expires: UnixTime,
     },
+    /// Takes out a lease that may have been granted, whenever it expires.
+    Cancel,
 }
 
 /// What it means for the call when the cost does not fit.
@@ -52,6 +58,19 @@ pub(crate) enum WhenRefused {
     Free,
     IfOver,
     Always,
+}
+
+/// What a limit answers while Redis does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "server", derive(clap::ValueEnum))]
+pub enum OnStoreFailure {
+    /// Keep limiting from memory, from what this replica last knew
+    #[default]
+    Local,
+    /// Admit
+    Allow,
+    /// Refuse
+    Deny,
 }
 
 /// Where a counter stands after the call.
@@ -76,6 +95,7 @@ impl<'a> Op<'a> {
     pub fn new(key: Key, shape: Shape<'a>, action: Action, cost: u64) -> Self {
         let (vote, when_refused, outcome) = (Vote::Abstain, WhenRefused::Free, Outcome::default());
         Self {
+            purpose: (),
             key,
             owner: Owner::UNKNOWN,
             shape,
@@ -85,10 +105,20 @@ impl<'a> Op<'a> {
             descriptor: 0,
             vote,
             when_refused,
+            on_failure: Some(OnStoreFailure::Local),
             debt_ceiling: 0,
             arrears: 0,
             outcome,
         }
+    }
+}
+
+impl<P> Op<'_, P> {
+    /// What takes back the lease that it asks for, if it asks for one.
+    pub fn cancellation(&self) -> Option<Op<'static>> {
+        let Shape::Leases(shape) = self.shape else { return None };
+        (self.action == Action::Charge && self.cost > 0)
+            .then(|| Op::new(self.key, Shape::Leases(shape), Action::Cancel, self.cost))
     }
 
     /// The hits that would still fit; none if this cost did not.
@@ -109,7 +139,7 @@ impl<'a> Op<'a> {
 }
 
 /// Whether these judged operations refuse their call.
-pub(crate) fn refused(ops: &[Op]) -> bool {
+pub(crate) fn refused<P>(ops: &[Op<P>]) -> bool {
     let mut quotas = ops
         .chunk_by(|a, b| a.descriptor == b.descriptor)
         .filter(|descriptor| descriptor.iter().any(|op| op.vote == Vote::Quota))

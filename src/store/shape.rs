@@ -24,6 +24,15 @@ pub(crate) struct LeaseShape {
     pub lifetime: Period,
     /// The entry to open or release.
     pub id: u64,
+    /// Others are queued for any room that there is, so no cost fits.
+    pub behind_waiters: bool,
+}
+
+impl LeaseShape {
+    /// The capacity that this call may use.
+    pub fn room(&self) -> u64 {
+        if self.behind_waiters { 0 } else { self.capacity }
+    }
 }
 
 /// A level that drains by `drain` hits every `per`, added to while it fits the capacity.
@@ -53,7 +62,7 @@ impl Shape<'_> {
     pub fn capacity(&self) -> u64 {
         match self {
             Self::Ledger(ledger) => ledger.capacity,
-            Self::Leases(leases) => leases.capacity,
+            Self::Leases(leases) => leases.room(),
             Self::Meter(meter) => meter.capacity,
         }
     }

@@ -18,7 +18,7 @@ pub(super) const BOUNDS: [u64; 16] = [
     1_000_000, 2_500_000, 10_000_000,
 ];
 
-pub(crate) struct Meters {
+pub(crate) struct ServerMetrics {
     pub started: Instant,
     pub grpc_latency: Latency,
     pub http_latency: Latency,
@@ -30,7 +30,7 @@ pub(crate) struct Meters {
     pub xds_streams: Attempts,
 }
 
-impl Meters {
+impl ServerMetrics {
     pub fn new() -> Self {
         Self {
             started: Instant::now(),

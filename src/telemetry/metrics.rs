@@ -6,13 +6,13 @@ pub(crate) use failures::{Failures, Reason};
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Meters, exposition::Exposition, meters::Attempts};
+use super::{ServerMetrics, exposition::Exposition, meters::Attempts};
 use crate::stats::{Count, Kind};
-use crate::{ControllerStatus, Engine};
+use crate::{ControllerStatus, limiter::Limiter, store::Store};
 
-pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
+pub(crate) fn prometheus(limiter: &Limiter, meters: &ServerMetrics) -> String {
     let mut out = Exposition::default();
-    decisions(&mut out, engine);
+    decisions(&mut out, limiter);
     out.histogram(
         "weir_call_duration_seconds",
         "Time from reading a call to its reply, waiting included.",
@@ -26,7 +26,7 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
     .sample(&[], meters.invalid_requests.load(Relaxed));
     meters.failures.expose(&mut out);
 
-    let memory = engine.memory_use();
+    let memory = limiter.memory_use();
     out.gauge("weir_keys", "Counters in memory.").sample(&[], memory.counters);
     out.gauge("weir_memory_bytes", "Memory that counters take.").sample(&[], memory.bytes);
     out.counter(
@@ -43,26 +43,26 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
         "weir_unlabelled_values_total",
         "Descriptors that were counted without their values, for want of room for a series.",
     )
-    .sample(&[], engine.stats().map_or(0, |stats| stats.crowded_out()));
+    .sample(&[], limiter.core.stats.as_ref().map_or(0, |stats| stats.crowded_out()));
     out.gauge("weir_policy_rules", "Rules in force.")
-        .sample(&[], engine.with_policy(|policy| policy.rule_count()));
+        .sample(&[], limiter.core.with_policy(|policy| policy.rule_count()));
     attempts(&mut out, "policy_load", "load the policy", &meters.policy_loads);
     attempts(&mut out, "certificate_load", "load the certificates", &meters.certificate_loads);
     attempts(&mut out, "state_save", "write the state file", &meters.state_saves);
     attempts(&mut out, "xds_stream", "keep an xDS stream", &meters.xds_streams);
-    if let Some(store) = engine.store_status() {
+    if let Some(store) = limiter.store.status() {
         out.gauge("weir_store_up", "1 while Redis answers.")
             .sample(&[], u8::from(store.error.is_none()));
         out.counter("weir_store_fallbacks_total", "Calls that were answered without Redis.")
             .sample(&[], store.fallbacks);
     }
-    controllers(&mut out, engine);
+    controllers(&mut out, limiter);
     super::process::describe(&mut out);
     out.0
 }
 
-fn decisions(out: &mut Exposition, engine: &Engine) {
-    let rules = engine.stats().map(|stats| stats.by_rule()).unwrap_or_default();
+fn decisions(out: &mut Exposition, limiter: &Limiter) {
+    let rules = limiter.core.stats.as_ref().map(|stats| stats.by_rule()).unwrap_or_default();
     let mut family = out.counter(
         "weir_decisions_total",
         "Descriptors, by the rule that they reached and its answer.",
@@ -100,7 +100,7 @@ fn attempts(out: &mut Exposition, name: &str, action: &str, attempts: &Attempts)
     .sample(&[], u8::from(history.error.is_some()));
 }
 
-fn controllers(out: &mut Exposition, engine: &Engine) {
+fn controllers(out: &mut Exposition, limiter: &Limiter) {
     type Gauge = (&'static str, &'static str, fn(&ControllerStatus) -> Option<f64>);
     const GAUGES: [Gauge; 6] = [
         ("weir_controller_rate", "Hits a second that the controller allows.", |it| Some(it.rate)),
@@ -118,7 +118,7 @@ fn controllers(out: &mut Exposition, engine: &Engine) {
             Some(it.silent.into())
         }),
     ];
-    let all = engine.controllers();
+    let all = limiter.core.controllers();
     for (name, help, read) in GAUGES {
         let mut family = out.gauge(name, help);
         for (status, value) in all.iter().filter_map(|status| Some((status, read(status)?))) {
@@ -129,7 +129,7 @@ fn controllers(out: &mut Exposition, engine: &Engine) {
         "weir_invalid_reports_total",
         "Load reports that were unusable. The controller is empty if it is unknown.",
     );
-    family.sample(&[("domain", ""), ("controller", "")], engine.stray_reports());
+    family.sample(&[("domain", ""), ("controller", "")], limiter.core.stray_reports());
     for status in &all {
         family.sample(
             &[("domain", &status.domain), ("controller", &status.name)],

@@ -9,5 +9,5 @@ pub(crate) mod ratelimit;
 mod traces;
 
 pub(crate) use log::{LogFormat, log_decision, log_failed_connection, start_logging};
-pub(crate) use meters::Meters;
+pub(crate) use meters::ServerMetrics;
 pub(crate) use traces::{Span, TraceConfig, TraceProtocol, Traces};

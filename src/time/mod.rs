@@ -31,3 +31,17 @@ pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     let span: jiff::Span = text.trim().parse().ok()?;
     span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
+
+/// Rounded up, so that a caller does not come back too soon.
+pub(crate) fn whole_seconds(duration: Duration) -> u64 {
+    duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
+}
+
+/// Does `work` for ever, with a pause before each time.
+#[cfg(feature = "tokio")]
+pub(crate) async fn regularly<F: Future>(pause: Duration, work: impl Fn() -> F) {
+    loop {
+        tokio::time::sleep(pause).await;
+        work().await;
+    }
+}

@@ -1,7 +1,6 @@
 //! Weir's tests, in one program so that it is linked once.
 #![allow(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
-mod engine;
 mod envoy;
 mod layers;
 mod operations;

@@ -2,15 +2,20 @@
 
 use std::os::unix::fs::symlink;
 
-use weir::Policy;
 use weir::policy::Options;
+use weir::{Call, Decision, Descriptor, Engine, ManualClock, Policy};
 
-use crate::support::rig::Rig;
 use crate::support::weir::{command, run};
 use crate::support::{assert_contains, directory, policy, user_policy};
 
 fn mistakes(yaml: &str) -> String {
     Policy::parse(yaml).expect_err(yaml).to_string()
+}
+
+fn decide(yaml: &str, descriptor: Descriptor) -> Decision {
+    let policy = Policy::parse(yaml).unwrap_or_else(|mistakes| panic!("{mistakes}"));
+    let engine = Engine::with(policy, Default::default(), ManualClock::default());
+    engine.decide(&Call::new("test").descriptor(descriptor)).unwrap()
 }
 
 #[test]
@@ -166,13 +171,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
     );
     variants
         .extend(["\"16\"", "0x10", "020", "1_6", "+16"].map(|number| clean.replace("16", number)));
-    let expected = Rig::with(&clean, Default::default(), Options::default()).ask("user=a#17");
+    let expected = decide(&clean, Descriptor::new("user", "a").cost(17));
     for variant in variants {
-        assert_eq!(
-            Rig::with(&variant, Default::default(), Options::default()).ask("user=a#17"),
-            expected,
-            "{variant}"
-        );
+        assert_eq!(decide(&variant, Descriptor::new("user", "a").cost(17)), expected, "{variant}");
     }
 }
 
@@ -187,10 +188,14 @@ fn a_position_counts_characters_after_a_bom_and_crlf() {
 
 #[test]
 fn metadata_keeps_its_types() {
-    let rig = Rig::rules(
+    let rules = policy(
         "- {key: a, rate_limit: {limit: 1, unit: day}, metadata: {a: [1, -2.5, '3', yes, ~, inf], b: {c: d}}}",
     );
-    let metadata = serde_json::to_string(&*rig.standing("a=1").metadata.unwrap()).unwrap();
+    let decision = decide(&rules, Descriptor::new("a", "1"));
+    let metadata = serde_json::to_string(
+        decision.statuses()[0].standing().unwrap().metadata.as_deref().unwrap(),
+    )
+    .unwrap();
     assert_eq!(metadata, r#"{"a":[1,-2.5,"3",true,null,"inf"],"b":{"c":"d"}}"#);
 }
 

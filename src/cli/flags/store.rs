@@ -8,9 +8,7 @@ use clap::Args;
 use crate::cli::values;
 use crate::net::tls::{Authorities, ClientTls, KeyPair};
 use crate::store::OnStoreFailure;
-use crate::store::redis::{Deployment, RedisConfig};
-
-const MAX_PREFIX_BYTES: usize = 128;
+use crate::store::redis::{DEFAULT_PREFIX, Deployment, RedisConfig};
 
 #[derive(Args)]
 #[command(next_help_heading = "Sharing counters")]
@@ -19,7 +17,7 @@ pub(in crate::cli) struct StoreFlags {
     #[arg(long, value_name = "URL", default_value = "memory", hide_env_values = true)]
     store: String,
     /// What every key in Redis starts with
-    #[arg(long, value_name = "TEXT", default_value = "weir:")]
+    #[arg(long, value_name = "TEXT", default_value = DEFAULT_PREFIX)]
     store_prefix: String,
     /// A file that holds Redis's password; or set WEIR_STORE_PASSWORD
     #[arg(long, value_name = "FILE")]
@@ -58,18 +56,6 @@ impl StoreFlags {
             "certificates for the store need a rediss:// URL"
         );
         main.tls = tls;
-        Ok(Some(RedisConfig { main, per_second: None, prefix: checked_prefix(self.store_prefix)? }))
+        RedisConfig::new(main, &self.store_prefix).map(Some)
     }
-}
-
-fn checked_prefix(prefix: String) -> Result<String> {
-    ensure!(
-        prefix.len() <= MAX_PREFIX_BYTES,
-        "the key prefix is longer than {MAX_PREFIX_BYTES} bytes"
-    );
-    ensure!(
-        !prefix.contains(['{', '}']),
-        "the key prefix has a brace, which would change how a cluster places keys"
-    );
-    Ok(prefix)
 }

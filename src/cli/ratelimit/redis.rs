@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::environment::Environment;
 use crate::cli::values;
 use crate::net::tls::{Authorities, ClientTls};
-use crate::store::redis::{Deployment, Endpoint, Kind, Login, RedisConfig};
+use crate::store::redis::{DEFAULT_TIMEOUT, Deployment, Endpoint, Kind, Login, RedisConfig};
 
 /// Where envoyproxy/ratelimit looks for a proxy's sockets when it is given no URL.
 const SOCKETS: &str = "/var/run/nutcracker";
@@ -27,7 +27,12 @@ pub(super) fn config(env: &Environment) -> Result<Option<RedisConfig>> {
             .context("REDIS_PERSECOND needs REDIS_PERSECOND_URL")
     });
     let prefix = env.text("CACHE_KEY_PREFIX").unwrap_or_default() + "weir:";
-    Ok(Some(RedisConfig { main, per_second: per_second.transpose()?, prefix }))
+    Ok(Some(RedisConfig {
+        main,
+        per_second: per_second.transpose()?,
+        prefix,
+        timeout: DEFAULT_TIMEOUT,
+    }))
 }
 
 fn deployment(env: &Environment, prefix: &str, socket: &str) -> Result<Option<Deployment>> {

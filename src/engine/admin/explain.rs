@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DescriptorUsage, Refusal, Usage};
+use super::usage::{DescriptorUsage, Usage};
 use crate::call::{Call, Descriptor, Entry};
-use crate::engine::Engine;
 use crate::policy::{Policy, Rule, Rules};
 use crate::text::Escaped;
 
@@ -30,10 +29,9 @@ pub(crate) struct DescriptorExplanation {
     pub nearest: Option<String>,
 }
 
-impl Engine {
-    pub(crate) async fn explain(&self, call: &Call<'_>) -> Result<Explanation, Refusal> {
-        let usage = self.usage(call).await?;
-        let (note, policy) = (note(&usage).map(Into::into), &self.regime.load().policy);
+impl Explanation {
+    pub fn of(usage: Usage, call: &Call, policy: &Policy) -> Self {
+        let note = note(&usage).map(Into::into);
         let explain = |(usage, descriptor): (DescriptorUsage, &Descriptor)| {
             let limited = usage.unlimited || !usage.limits.is_empty();
             let (problem, nearest) =
@@ -42,7 +40,7 @@ impl Engine {
         };
         let descriptors =
             usage.descriptors.into_iter().zip(&call.descriptors).map(explain).collect();
-        Ok(Explanation { admitted: usage.admitted, note, descriptors })
+        Self { admitted: usage.admitted, note, descriptors }
     }
 }
 
@@ -71,7 +69,7 @@ fn diagnose(policy: &Policy, domain: &[u8], descriptor: &Descriptor) -> (String,
             .min_by_key(|name| (distance(name.as_bytes(), domain), name.clone()));
         return (format!("the policy has no domain `{}`", Escaped(domain)), nearest);
     };
-    if descriptor.errand().is_some() {
+    if descriptor.control().is_some() {
         return ("this descriptor is a message to Weir, and has no limit".into(), None);
     }
     let (mut level, mut reached): (Option<&Rules>, Option<&Rule>) = (Some(&found.rules), None);

@@ -1,48 +1,64 @@
-//! Reads and clears counters.
+//! Where a call's counters stand.
 
 use serde::{Deserialize, Serialize};
 
-use super::Refusal;
-use crate::call::Entry;
-use crate::engine::plan::{self, Matches, Plan, Purpose};
-use crate::engine::{Call, Engine};
+use crate::call::{Call, Entry};
+use crate::engine::Core;
+use crate::engine::plan::{Plan, Purpose};
 use crate::policy::Domain;
 use crate::store::{self, Action};
 use crate::text;
-use crate::time::Period;
+use crate::time::whole_seconds;
 
 /// Where a call's descriptors stand. Nothing was charged for it.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Usage {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
     /// The call would pass now.
     pub admitted: bool,
+    /// One for each of the call's, in order.
     pub descriptors: Vec<DescriptorUsage>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct DescriptorUsage {
+/// Where one descriptor stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DescriptorUsage {
     /// As `k=v,k=v`.
     pub descriptor: String,
     /// The same as its counter has it, if a rule folds a value or counts it with others.
     pub counted_as: Option<String>,
     /// The rule that it reaches.
     pub rule: Option<String>,
+    /// Its rule is `unlimited`.
     pub unlimited: bool,
+    /// Its limits are counted, but refuse nothing.
     pub shadow_mode: bool,
+    /// It is one of the call's quotas.
     pub quota_mode: bool,
+    /// Each limit that applies.
     pub limits: Vec<LimitUsage>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct LimitUsage {
+/// Where a descriptor stands against one limit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LimitUsage {
+    /// The limit's `name`.
     pub name: Option<String>,
+    /// As a policy names it.
     pub algorithm: String,
+    /// The hits that a window admits.
     pub limit: u64,
     /// An override gives `limit`.
     pub overridden: bool,
+    /// Such as `1h`. A concurrency limit has none.
     pub window: Option<String>,
+    /// The hits that count now.
     pub used: u64,
+    /// The hits that would still fit.
     pub remaining: u64,
+    /// Until the limit is whole again.
     pub reset_seconds: u64,
     /// The call's cost would not fit.
     pub over: bool,
@@ -50,7 +66,7 @@ pub(crate) struct LimitUsage {
 
 impl LimitUsage {
     /// Such as `burst, 5 per 1s, sliding_log`.
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         let name = self.name.as_ref().map_or(String::new(), |name| format!("{name}, "));
         let window =
             self.window.as_ref().map_or("at once".into(), |window| format!("per {window}"));
@@ -63,35 +79,11 @@ impl LimitUsage {
     }
 }
 
-impl Engine {
-    pub(crate) async fn usage(&self, call: &Call<'_>) -> Result<Usage, Refusal> {
-        self.inspect(call, Action::Look).await
-    }
-
-    /// Clears the counters of a call's descriptors.
-    pub(crate) async fn reset(&self, call: &Call<'_>) -> Result<Usage, Refusal> {
-        self.inspect(call, Action::Clear).await
-    }
-
-    async fn inspect(&self, call: &Call<'_>, action: Action) -> Result<Usage, Refusal> {
-        call.check()?;
-        let regime = self.regime.load_full();
-        let matches = Matches::of(call, &regime, &self.secret);
-        let requested = plan::requested_limits(call, &matches);
-        let mut plan = Plan::new(&matches);
-        plan.list_ops(call, &requested, &self.settings, &*self.clock);
-        for (op, purpose) in plan.ops.iter_mut().zip(&plan.purposes) {
-            (op.action, op.cost) = match (purpose, op.action) {
-                // A controller's total belongs to all keys.
-                (Purpose::Total { .. }, _) => (Action::Look, op.cost),
-                (_, Action::Refund) => (action, 0),
-                _ => (action, op.cost),
-            };
-        }
-        self.apply_or_fail(&mut plan.ops).await?;
-        if action == Action::Clear {
-            plan.ops.iter().for_each(|op| self.lines.wake(op.key));
-        }
+impl Core {
+    /// Reads a plan of looks or clearings that a store has applied.
+    pub fn conclude_inspection(&self, plan: &Plan, call: &Call) -> Usage {
+        let cleared = plan.ops.iter().filter(|op| op.action == Action::Clear);
+        cleared.for_each(|op| self.queues.wake(op.key));
 
         let mut descriptors: Vec<_> = (call.descriptors.iter().zip(plan.matches))
             .map(|(descriptor, matched)| DescriptorUsage {
@@ -108,8 +100,8 @@ impl Engine {
                 limits: Vec::new(),
             })
             .collect();
-        for (op, purpose) in plan.ops.iter().zip(&plan.purposes) {
-            let Purpose::Limit { limit, size } = *purpose else { continue };
+        for op in &plan.ops {
+            let Purpose::Limit { limit, size } = op.purpose else { continue };
             let limits = &mut descriptors[usize::from(op.descriptor)].limits;
             // Of a network's count and its address's own, the higher one binds.
             if op.if_in_use && limits.pop_if(|it| it.used < op.outcome.used).is_none() {
@@ -123,11 +115,11 @@ impl Engine {
                 window: (!limit.window.is_zero()).then(|| limit.window.to_string()),
                 used: op.outcome.used,
                 remaining: op.shape.capacity().saturating_sub(op.outcome.used),
-                reset_seconds: op.outcome.reset_in.as_micros().div_ceil(Period::SECOND.as_micros()),
+                reset_seconds: whole_seconds(op.outcome.reset_in.into()),
                 over: op.outcome.over,
             });
         }
-        Ok(Usage { admitted: !store::refused(&plan.ops), descriptors })
+        Usage { admitted: !store::refused(&plan.ops), descriptors }
     }
 }
 

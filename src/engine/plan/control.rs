@@ -1,10 +1,10 @@
 //! What controllers add to a plan: a meter for the key's share, and one for the total.
 
-use super::{Plan, Purpose};
+use super::{Plan, PlannedOp, Purpose};
 use crate::algorithm::pace;
+use crate::call::Call;
 use crate::control::Controller;
-use crate::engine::Call;
-use crate::store::{self, Action, Op, Owner, Vote, WhenRefused};
+use crate::store::{self, Action, OnStoreFailure, Op, Owner, Vote, WhenRefused};
 use crate::time::Period;
 
 /// How far ahead of its share a key may be.
@@ -15,16 +15,17 @@ impl<'a> Plan<'a> {
     /// request to the backend, so only its first limit under each controller counts.
     pub(super) fn control(
         &mut self,
-        own: Op<'a>,
+        own: PlannedOp<'a>,
         weight: f64,
         controller: &'a Controller,
         billed: bool,
     ) {
-        let counted = |it: &Purpose| matches!(it, Purpose::Share { controller: other, .. } if std::ptr::eq(*other, controller));
-        if own.action != Action::Charge || self.purposes.iter().any(counted) {
+        let counted = |op: &PlannedOp| matches!(op.purpose, Purpose::Share { controller: other, .. } if std::ptr::eq(other, controller));
+        if own.action != Action::Charge || self.ops.iter().any(counted) {
             return;
         }
-        let spec = &controller.spec;
+        // Controllers go on locally while a shared store is away.
+        let (spec, own) = (&controller.spec, Op { on_failure: Some(OnStoreFailure::Local), ..own });
         let (share, total) = (controller.share(weight), controller.rate());
 
         // A bill is debt of its own key. Were it the total's too, one key could starve all others.
@@ -32,6 +33,7 @@ impl<'a> Plan<'a> {
         let when_refused = if billed { WhenRefused::IfOver } else { WhenRefused::Free };
         let debt_ceiling = 2 * (shape.capacity() - cost);
         self.ops.push(Op {
+            purpose: Purpose::Share { controller, rate: share, weight },
             key: own.key.with(spec.tag),
             shape,
             cost,
@@ -39,13 +41,13 @@ impl<'a> Plan<'a> {
             debt_ceiling,
             ..own
         });
-        self.purposes.push(Purpose::Share { controller, rate: share, weight });
 
         // A quarter of a second, or time for ten hits, so that chance clusters pass.
         let burst = Period::from_micros((10.0 * 1e6 / spec.max_rate) as u64)
             .clamp(Period::SECOND / 4, Period::SECOND);
         let (shape, cost) = pace(own.cost, total, burst);
         self.ops.push(Op {
+            purpose: Purpose::Total { controller, rate: total },
             key: spec.tag,
             owner: Owner::BOUNDED,
             shape,
@@ -53,23 +55,21 @@ impl<'a> Plan<'a> {
             when_refused: WhenRefused::Free,
             ..own
         });
-        self.purposes.push(Purpose::Total { controller, rate: total });
     }
 
     /// Tells controllers what was asked of them. What a limit refuses is no demand on the backend.
-    pub fn count_demand(&self, call: &Call) {
-        let all = || self.ops.iter().zip(&self.purposes);
-        for (op, purpose) in all() {
-            let Purpose::Share { controller, weight, .. } = purpose else { continue };
+    pub(in crate::engine) fn count_demand(&self, call: &Call) {
+        for op in &self.ops {
+            let Purpose::Share { controller, weight, .. } = op.purpose else { continue };
             let admitted = !store::refused(&self.ops);
-            let limit_refuses = |(op, purpose): (&Op, &Purpose)| {
-                matches!(purpose, Purpose::Limit { .. })
+            let limit_refuses = |op: &PlannedOp| {
+                matches!(op.purpose, Purpose::Limit { .. })
                     && op.outcome.over
                     && op.vote != Vote::Abstain
             };
-            if admitted || !all().any(limit_refuses) {
+            if admitted || !self.ops.iter().any(limit_refuses) {
                 let cost = call.descriptors[usize::from(op.descriptor)].cost.unwrap_or(call.cost);
-                controller.count(op.key, *weight, cost, !op.outcome.over, admitted);
+                controller.count(op.key, weight, cost, !op.outcome.over, admitted);
             }
         }
     }

@@ -2,37 +2,52 @@
 
 mod control;
 mod leases;
-mod matches;
-mod stats;
 
-pub(crate) use leases::Stage;
-pub(crate) use matches::Matches;
+pub(crate) use leases::Blocked;
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
-use super::{Call, Descriptor, Settings, charging, regime::Regime};
+use super::{Settings, active::ActivePolicy, charging, matches::Matches};
+use crate::call::Call;
 use crate::control::Controller;
 use crate::policy::{Domain, Limit, Match};
 use crate::store::{Action, Key, Op, Outcome, Vote, WhenRefused};
 use crate::time::{Clock, Period};
 
-/// A call, matched against a policy.
-pub(super) struct Plan<'a> {
-    pub regime: &'a Regime,
-    pub domain: Option<&'a Domain>,
+/// What a call asks of the store.
+pub(crate) struct Plan<'a> {
+    pub ops: SmallVec<PlannedOp<'a>, 4>,
+    /// The call may wait, so a refusal charges nothing: it will be judged again.
+    pub(super) tentative: bool,
+    pub(super) active: &'a ActivePolicy,
+    pub(super) domain: Option<&'a Domain>,
     /// One for each descriptor.
-    pub matches: &'a [Match<'a>],
-    pub ops: SmallVec<Op<'a>, 4>,
-    /// One for each of `ops`.
-    pub purposes: SmallVec<Purpose<'a>, 4>,
+    pub(super) matches: &'a [Match<'a>],
+    requested: &'a [Limit],
+}
+
+pub(super) type PlannedOp<'a> = Op<'a, Purpose<'a>>;
+
+/// Why a call is planned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It may wait for a lease, behind those who do already.
+    Arriving,
+    /// It has waited, and nobody is ahead.
+    AtFront,
+    /// It cannot wait, or not any longer.
+    Final,
+    /// An operator looks at its counters, or clears them.
+    Inspect(Action),
 }
 
 /// What an operation enforces.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose<'a> {
+pub(crate) enum Purpose<'a> {
     /// `size` is the limit's own, or an override's.
     Limit {
         limit: &'a Limit,
@@ -56,45 +71,37 @@ impl Purpose<'_> {
     }
 }
 
-/// The limits that the call's descriptors bring, in their order.
-pub(super) fn requested_limits(call: &Call, matches: &Matches) -> Vec<Limit> {
-    let options = matches.regime.policy.options();
-    let requested = |descriptor: &Descriptor| {
-        let limit = descriptor.own_limit()?;
-        Some(Limit::requested(limit, matches.domain?, &descriptor.entries, options))
-    };
-    call.descriptors.iter().filter_map(requested).collect()
-}
-
 impl<'a> Plan<'a> {
     /// A plan with no operations yet. They are listed in place, since it is large.
-    pub fn new(Matches { regime, domain, each }: &'a Matches<'_>) -> Self {
+    #[inline(always)]
+    pub fn new(Matches { active, domain, each, requested }: &'a Matches<'_>) -> Self {
         Self {
-            regime,
+            ops: SmallVec::new(),
+            tentative: false,
+            active,
             domain: *domain,
             matches: each,
-            ops: SmallVec::new(),
-            purposes: SmallVec::new(),
+            requested,
         }
     }
 
     /// Lists one operation for each limit that matched and was not replaced.
     #[inline(always)]
-    pub fn list_ops(
+    pub(super) fn list_ops(
         &mut self,
         call: &Call,
-        requested: &'a [Limit],
+        max_hold: Option<Duration>,
         settings: &Settings,
         clock: &dyn Clock,
     ) {
-        let (regime, replaced) = (self.regime, self.replaced_names());
+        let (active, replaced) = (self.active, self.replaced_names());
         let is_replaced = |limit: &Limit| {
             replaced
                 .as_ref()
                 .zip(limit.name.as_deref())
                 .is_some_and(|(names, name)| names.contains(name))
         };
-        let (mut requested, mut quota_is_shadowed) = (requested.chunks(1), false);
+        let (mut requested, mut quota_is_shadowed) = (self.requested.chunks(1), false);
         for (index, descriptor) in (0..).zip(&call.descriptors) {
             let matched = self.matches[usize::from(index)];
             let limits = match matched.rule {
@@ -104,11 +111,12 @@ impl<'a> Plan<'a> {
             for limit in limits.iter().filter(|limit| !is_replaced(limit)) {
                 let in_quota = settings.in_quota(&matched) && !descriptor.refund;
                 quota_is_shadowed |= in_quota && matched.shadowed();
-                let (key, address_key, size) = counters(&matched, limit, regime, clock);
+                let (key, address_key, size) = counters(&matched, limit, active, clock);
                 let cost = descriptor.cost.unwrap_or(call.cost);
-                let patience = call.patience.filter(|_| cost > 0).map(Period::from);
-                let shape = limit.algorithm.shape(size, limit.size, limit.window, patience);
+                let max_hold = max_hold.filter(|_| cost > 0).map(Period::from);
+                let shape = limit.algorithm.shape(size, limit.size, limit.window, max_hold);
                 let op = Op {
+                    purpose: Purpose::Limit { limit, size },
                     key,
                     owner: limit.owner,
                     shape,
@@ -122,6 +130,7 @@ impl<'a> Plan<'a> {
                         (false, false) => Vote::Refuse,
                     },
                     when_refused: charging::when_refused(limit, descriptor, settings),
+                    on_failure: Some(charging::on_store_failure(limit, size, settings)),
                     debt_ceiling: charging::debt_ceiling(limit, size, &shape),
                     arrears: 0,
                     outcome: Outcome::default(),
@@ -133,7 +142,7 @@ impl<'a> Plan<'a> {
                 if let Some(place) = limit.controller {
                     let billed = descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
                     let weight = limit.window.rate_of(size);
-                    self.control(op, weight, &regime.controllers[place], billed);
+                    self.control(op, weight, &active.controllers[place], billed);
                 }
             }
         }
@@ -145,7 +154,7 @@ impl<'a> Plan<'a> {
     }
 
     #[inline(always)]
-    fn push(&mut self, mut op: Op<'a>, limit: &'a Limit, size: u64) {
+    fn push(&mut self, mut op: PlannedOp<'a>, limit: &Limit, size: u64) {
         // A cost of 0 asks whether anything is left. envoyproxy/ratelimit asks only about debt.
         if op.cost == 0 && op.action == Action::Charge && (!limit.plain || size == 0) {
             (op.action, op.cost) = (Action::Look, 1);
@@ -155,19 +164,30 @@ impl<'a> Plan<'a> {
             op.cost = 0;
         }
         self.ops.push(op);
-        self.purposes.push(Purpose::Limit { limit, size });
+    }
+
+    /// Turns every operation into a look or a clearing.
+    pub(super) fn only(&mut self, action: Action) {
+        for op in &mut self.ops {
+            op.on_failure = None;
+            (op.action, op.cost) = match (op.purpose, op.action) {
+                // A controller's total belongs to all keys.
+                (Purpose::Total { .. }, _) => (Action::Look, op.cost),
+                (_, Action::Refund) => (action, 0),
+                _ => (action, op.cost),
+            };
+        }
     }
 
     /// For each descriptor, the operation that binds it. A controller's counts only when it refuses.
-    pub fn bindings(&self) -> impl Iterator<Item = Option<(&Op<'a>, &Purpose<'a>)>> {
-        let mut all = self.ops.iter().zip(&self.purposes).peekable();
+    pub(super) fn bindings(&self) -> impl Iterator<Item = Option<&PlannedOp<'a>>> {
+        let mut all = self.ops.iter().peekable();
         (0..self.matches.len() as u16).map(move |index| {
-            let own = std::iter::from_fn(|| all.next_if(|(op, _)| op.descriptor == index));
-            let shown = own.filter(|(op, purpose)| {
-                op.outcome.over || matches!(purpose, Purpose::Limit { .. })
-            });
+            let own = std::iter::from_fn(|| all.next_if(|op| op.descriptor == index));
+            let shown =
+                own.filter(|op| op.outcome.over || matches!(op.purpose, Purpose::Limit { .. }));
             shown.reduce(
-                |tightest, next| if slack(next.0) < slack(tightest.0) { next } else { tightest },
+                |tightest, next| if slack(next) < slack(tightest) { next } else { tightest },
             )
         })
     }
@@ -185,10 +205,10 @@ impl<'a> Plan<'a> {
 fn counters(
     matched: &Match,
     limit: &Limit,
-    regime: &Regime,
+    active: &ActivePolicy,
     clock: &dyn Clock,
 ) -> (Key, Option<Key>, u64) {
-    let size = |key| matched.rule.and_then(|_| regime.overrides.size(key, clock));
+    let size = |key| matched.rule.and_then(|_| active.overrides.size(key, clock));
     let (key, address_key) =
         (matched.key.with(limit.tag), matched.address_key.map(|it| it.with(limit.tag)));
     match address_key.and_then(|key| Some((key, size(key)?))) {
@@ -199,7 +219,7 @@ fn counters(
 
 /// The limit with the least slack binds: the one that is over for longest, else the one with the
 /// fewest hits left, and of those the one that takes longest to recover.
-fn slack(op: &Op) -> impl Ord + use<> {
+fn slack(op: &PlannedOp) -> impl Ord + use<> {
     (
         Reverse(op.outcome.over.then_some(op.outcome.ready_in)),
         op.remaining(),

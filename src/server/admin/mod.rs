@@ -18,10 +18,9 @@ use super::http::exchange::{
     Failure, HttpRequest, HttpResponse, json, metrics, read_body, read_json, text,
 };
 use super::{listen::Connection, service::Service, wire::Request};
-use crate::Call;
-use crate::engine::admin::{Override, OverrideTarget, Refusal, TextEntry};
 use crate::telemetry;
-use crate::time::{MAX_WINDOW, Period, UnixTime, parse_duration};
+use crate::time::{UnixTime, parse_duration};
+use crate::{AdminError, Call, Override, OverrideTarget, TextEntry};
 
 /// The body of `PUT /v1/overrides`, and without `limit` of `DELETE`.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +46,7 @@ pub(super) async fn serve_ratelimit_metrics(
     let route = |request: HttpRequest| {
         std::future::ready(match path {
             Some(path) if request.uri().path() == path => {
-                Ok(metrics(telemetry::ratelimit::prometheus(&service.engine, &service.meters)))
+                Ok(metrics(telemetry::ratelimit::prometheus(&service.limiter, &service.meters)))
             }
             _ => Err(Failure::not_found()),
         })
@@ -61,7 +60,7 @@ async fn route(request: HttpRequest, service: &Service) -> Result<HttpResponse, 
         return Ok(file);
     }
     service.config.access.guard(&request)?;
-    let (engine, path) = (&service.engine, request.uri().path().to_owned());
+    let (limiter, path) = (&service.limiter, request.uri().path().to_owned());
     if let Some(page) = ratelimit_pages::page(&path, service) {
         return Ok(text(StatusCode::OK, page));
     } else if closed {
@@ -74,17 +73,19 @@ async fn route(request: HttpRequest, service: &Service) -> Result<HttpResponse, 
     match (request.method().clone(), path.as_str()) {
         (Method::GET, "/v1/status") => Ok(json(&status::of(service))),
         (Method::GET, "/v1/rules") => Ok(json(&status::rules(service))),
-        (Method::GET, "/v1/overrides") => Ok(json(&json!({"overrides": engine.list_overrides()}))),
+        (Method::GET, "/v1/overrides") => {
+            Ok(json(&json!({"overrides": limiter.core.list_overrides()})))
+        }
         (Method::PUT, "/v1/overrides") => {
-            let new = read_json::<NewOverride>(request).await?.into_override(engine.now())?;
-            let new = engine.set_override(new).await?;
+            let new = read_json::<NewOverride>(request).await?.into_override(limiter.core.now())?;
+            let new = limiter.set_override(new).await?;
             tracing::info!(domain = new.target.domain, limit = new.limit, "set an override");
             Ok(json(&new))
         }
         (Method::DELETE, "/v1/overrides") => {
             let NewOverride { domain, entries, name, .. } = read_json(request).await?;
             Ok(json(
-                &json!({"removed": engine.remove_override(&OverrideTarget { domain, entries, name }).await?}),
+                &json!({"removed": limiter.remove_override(&OverrideTarget { domain, entries, name }).await?}),
             ))
         }
         (Method::POST, "/v1/usage" | "/v1/reset" | "/v1/explain") => {
@@ -107,9 +108,9 @@ async fn inspect(
     let mut call = Call::new("");
     request.describe(&mut call)?;
     Ok(match path {
-        "/v1/usage" => json(&service.engine.usage(&call).await?),
-        "/v1/reset" => json(&service.engine.reset(&call).await?),
-        _ => json(&service.engine.explain(&call).await?),
+        "/v1/usage" => json(&service.limiter.usage(&call).await?),
+        "/v1/reset" => json(&service.limiter.reset(&call).await?),
+        _ => json(&service.limiter.explain(&call).await?),
     })
 }
 
@@ -117,12 +118,7 @@ impl NewOverride {
     fn into_override(self, now: UnixTime) -> Result<Override, Failure> {
         let Self { domain, entries, name, limit, expires_in, expires_at } = self;
         let bad = |reason| Failure::new(StatusCode::BAD_REQUEST, reason);
-        let after = |text: String| {
-            let lifetime = parse_duration(&text)
-                .map(Period::from)
-                .filter(|it| (Period::MICROSECOND..=MAX_WINDOW).contains(it))?;
-            (now + lifetime).to_timestamp()
-        };
+        let after = |text: String| Override::expiry(now, parse_duration(&text)?).ok();
         let expires_at = match (expires_in, expires_at) {
             (Some(_), Some(_)) => return Err(bad("give expires_in or expires_at, not both")),
             (Some(text), None) => Some(
@@ -138,9 +134,9 @@ impl NewOverride {
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(error: Refusal) -> Self {
-        let status = if matches!(error, Refusal::Store(_)) {
+impl From<AdminError> for Failure {
+    fn from(error: AdminError) -> Self {
+        let status = if matches!(error, AdminError::Store(_)) {
             StatusCode::SERVICE_UNAVAILABLE
         } else {
             StatusCode::BAD_REQUEST

@@ -11,9 +11,9 @@ pub(super) const INDEX: &str = "/rlconfig: the limits in force\n/stats: statisti
 
 pub(super) fn page(path: &str, service: &Service) -> Option<String> {
     match path {
-        "/rlconfig" => Some(service.engine.with_policy(limits)),
+        "/rlconfig" => Some(service.limiter.core.with_policy(limits)),
         "/stats" => Some(
-            ratelimit::counters(&service.engine, &service.meters)
+            ratelimit::counters(&service.limiter, &service.meters)
                 .iter()
                 .map(|(name, count)| format!("{name}: {count}\n"))
                 .collect(),

@@ -5,19 +5,20 @@ use serde_json::{Value, json};
 
 use crate::server::{PolicySource, service::Service};
 use crate::stats::{Count, Kind, Series, Totals};
+use crate::store::Store;
 
 /// More domains than this are only counted.
 const MAX_DOMAINS: usize = 1_000;
 
 pub(super) fn of(service: &Service) -> Value {
-    let (engine, meters, config) = (&service.engine, &service.meters, &service.config);
-    let policy = engine.with_policy(|policy| {
+    let (limiter, meters, config) = (&service.limiter, &service.meters, &service.config);
+    let policy = limiter.core.with_policy(|policy| {
         let mut domains: Vec<_> = policy.domains().map(|domain| &domain.name).collect();
         domains.sort_unstable();
         domains.truncate(MAX_DOMAINS);
         json!({"domains": domains, "domain_count": policy.domain_count(), "rule_count": policy.rule_count()})
     });
-    let redis = engine.store_status();
+    let redis = limiter.store.status();
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "healthy": service.is_healthy(),
@@ -25,12 +26,12 @@ pub(super) fn of(service: &Service) -> Value {
         "shadow_mode": config.settings.shadow_mode,
         "policy": policy,
         "reload": meters.policy_loads.get(),
-        "store": {"kind": if redis.is_some() { "redis" } else { "memory" }, "available": redis.as_ref().is_none_or(|it| it.error.is_none()), "redis": redis, "memory": engine.memory_use(), "max_memory": config.settings.max_memory},
+        "store": {"kind": if redis.is_some() { "redis" } else { "memory" }, "available": redis.as_ref().is_none_or(|it| it.error.is_none()), "redis": redis, "memory": limiter.memory_use(), "max_memory": config.settings.max_memory},
         "xds": matches!(config.policy, PolicySource::Xds(_)).then(|| meters.xds_streams.get()),
         "state_file": config.state.as_ref().map(|_| meters.state_saves.get()),
         "certificates": config.tls.as_ref().map(|_| meters.certificate_loads.get()),
-        "controllers": engine.controllers(),
-        "most_refused": engine.stats().map(|stats| stats.refused_keys.most(10)),
+        "controllers": limiter.core.controllers(),
+        "most_refused": limiter.core.stats.as_ref().map(|stats| stats.refused_keys.most(10)),
     })
 }
 
@@ -70,7 +71,7 @@ pub(super) fn rules(service: &Service) -> Rules {
             shadowed,
         }
     };
-    let all = service.engine.stats().map(|stats| stats.by_rule()).unwrap_or_default();
+    let all = service.limiter.core.stats.as_ref().map(|stats| stats.by_rule()).unwrap_or_default();
     Rules {
         uptime_ms: service.meters.started.elapsed().as_millis(),
         rules: all.into_iter().map(counts).filter(|it| it.admitted + it.refused > 0).collect(),

@@ -7,7 +7,7 @@ use super::Stream;
 use super::routes::Method;
 use super::unary::{Arrived, Exchange};
 use crate::call::Call;
-use crate::server::service::Terms;
+use crate::server::service::CallContext;
 use crate::server::wire::{BadRequest, Request};
 
 /// More would push each other's counters out of the processor's cache.
@@ -17,7 +17,7 @@ const LONGEST_TOGETHER: usize = 1 << 10;
 
 struct Question {
     request: Result<Request, BadRequest>,
-    terms: Terms,
+    context: CallContext,
     respond: SendResponse<Bytes>,
 }
 
@@ -26,7 +26,7 @@ pub(super) fn serve(streams: impl ExactSizeIterator<Item = Stream>, exchange: &E
     let (mut questions, mut decided) = (Vec::with_capacity(streams.len().min(MOST_TOGETHER)), 0);
     for stream in streams.take_while(|_| !caller.account.is_closed()) {
         let Some((method, stream)) = routes.route(stream, caller) else { continue };
-        let Some(Arrived { message, terms, respond }) = exchange.read(stream, method) else {
+        let Some(Arrived { message, context, respond }) = exchange.read(stream, method) else {
             continue;
         };
         match message {
@@ -34,7 +34,7 @@ pub(super) fn serve(streams: impl ExactSizeIterator<Item = Stream>, exchange: &E
                 let long = message.len() > LONGEST_TOGETHER;
                 questions.push(Question {
                     request: Request::from_protobuf(message),
-                    terms,
+                    context,
                     respond,
                 });
                 if long || questions.len() == MOST_TOGETHER {
@@ -42,7 +42,7 @@ pub(super) fn serve(streams: impl ExactSizeIterator<Item = Stream>, exchange: &E
                 }
             }
             message => {
-                let answer = message.and_then(|it| routes.call(method, it, caller, terms));
+                let answer = message.and_then(|it| routes.call(method, it, caller, context));
                 exchange.answer(respond, method, answer);
             }
         }
@@ -54,20 +54,20 @@ pub(super) fn serve(streams: impl ExactSizeIterator<Item = Stream>, exchange: &E
 /// Returns how many were answered in place.
 fn decide(questions: &mut Vec<Question>, exchange: &Exchange) -> u64 {
     let Exchange { routes, caller, .. } = exchange;
-    let lookahead = routes.service.engine.lookahead(questions.len());
-    let mut previews = Vec::new();
-    if let Some(lookahead) = &lookahead {
-        previews.extend(questions.iter().map(|question| {
+    let limiter = &routes.service.limiter;
+    let (active, mut matched) = (limiter.core.active(), Vec::new());
+    if limiter.gains_by_prefetch(questions.len()) {
+        matched.extend(questions.iter().map(|question| {
             let mut call = Call::new("");
             question.request.as_ref().ok()?.describe(&mut call).ok()?;
-            Some(lookahead.preview(&call))
+            Some(limiter.core.matches(&call, &active))
         }));
-        lookahead.fetch(&previews);
+        limiter.prefetch(matched.iter().flatten());
     }
-    let (mut previews, mut decided) = (previews.iter(), 0);
-    for Question { request, terms, respond } in questions.drain(..) {
+    let (mut matched, mut decided) = (matched.iter(), 0);
+    for Question { request, context, respond } in questions.drain(..) {
         let answer =
-            routes.decide(request, previews.next().and_then(Option::as_ref), caller, terms);
+            routes.decide(request, matched.next().and_then(Option::as_ref), caller, context);
         decided += u64::from(exchange.answer(respond, Method::ShouldRateLimit, answer));
     }
     decided

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::server::{answer::Answer, service::Service};
+use crate::server::service::Service;
 
 /// As many calls as Envoy has pending at most.
 const MOST_KEPT: usize = 1_024;
@@ -53,10 +53,6 @@ impl Grants {
     }
 
     pub fn take_back(&self, lease: String) {
-        let service = self.service.clone();
-        let release = async move { service.engine.release_anywhere(lease.as_bytes(), None).await };
-        if let Answer::Later(release) = Answer::started(release) {
-            tokio::spawn(release);
-        }
+        self.service.limiter.release_detached(lease.as_bytes());
     }
 }

@@ -9,7 +9,7 @@ use tonic_reflection::server::Builder as Reflection;
 use super::{Stream, bridge::Bridge, health::Health, unary};
 use crate::server::answer::Answer;
 use crate::server::listen::{Caller, Tls};
-use crate::server::service::{Service, Terms};
+use crate::server::service::{CallContext, Service};
 use crate::server::wire::{BadRequest, Request};
 use crate::{engine::Matches, proto};
 
@@ -83,11 +83,11 @@ impl Routes {
     pub(super) fn decide(
         &self,
         request: Result<Request, BadRequest>,
-        preview: Option<&Matches>,
+        matches: Option<&Matches>,
         caller: &Caller,
-        terms: Terms,
+        context: CallContext,
     ) -> Result<Answer<Framed>, BadRequest> {
-        let answer = self.service.decide(request, preview, caller, terms)?;
+        let answer = self.service.decide(request, matches, caller, context)?;
         Ok(answer
             .map(|reply| Framed { bytes: proto::frame(&reply.message), lease: reply.into_lease() }))
     }
@@ -98,15 +98,15 @@ impl Routes {
         method: Method,
         message: Bytes,
         caller: &Caller,
-        terms: Terms,
+        context: CallContext,
     ) -> Result<Answer<Framed>, BadRequest> {
         let service = &self.service;
         match method {
             Method::ShouldRateLimit => {
-                self.decide(Request::from_protobuf(message), None, caller, terms)
+                self.decide(Request::from_protobuf(message), None, caller, context)
             }
             Method::Release => Ok(service
-                .release(decode(message)?, caller, terms.timeout)?
+                .release(decode(message)?, caller, context.timeout)?
                 .map(|reply| Framed::of(&reply))),
             Method::ReportLoad => Ok(Answer::Now(Framed::of(&service.report(&decode(message)?)?))),
         }

@@ -13,7 +13,7 @@ use super::routes::{Framed, Method};
 use super::{Routes, Stream, grants::Grants, reader::Reader, status};
 use crate::proto::{self, RateLimitResponse, rate_limit_response::Code};
 use crate::server::listen::{Account, Caller, PEER_TIMEOUT};
-use crate::server::{answer::Answer, service::Terms, wire::BadRequest};
+use crate::server::{answer::Answer, service::CallContext, wire::BadRequest};
 
 pub(super) const GRPC_ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
@@ -33,7 +33,7 @@ pub(super) struct Exchange<'a> {
 /// A call whose message is all there.
 pub(super) struct Arrived {
     pub message: Result<Bytes, BadRequest>,
-    pub terms: Terms,
+    pub context: CallContext,
     pub respond: SendResponse<Bytes>,
 }
 
@@ -51,12 +51,12 @@ impl Exchange<'_> {
             reader.poll(request.body_mut(), account, &mut Context::from_waker(Waker::noop()))
         {
             let message = message.map_err(|error| explain(error, names_encoding(&request)));
-            return Some(Arrived { message, terms: Terms { timeout, span }, respond });
+            return Some(Arrived { message, context: CallContext { timeout, span }, respond });
         }
         // Tasks that have yet to run take memory too.
         let Some(held) = account.try_hold(WAITING_CALL_BYTES) else {
             let message = Err(BadRequest::NoMemory);
-            return Some(Arrived { message, terms: Terms { timeout, span }, respond });
+            return Some(Arrived { message, context: CallContext { timeout, span }, respond });
         };
         let (routes, caller, started) = (self.routes.clone(), self.caller.clone(), self.started);
         let (encoded, mut body) = (names_encoding(&request), request.into_body());
@@ -69,7 +69,7 @@ impl Exchange<'_> {
             // The last frame counts against the connection's window until the body is dropped.
             drop((reader, held, body));
             let timeout = timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
-            Ok(routes.call(method, message, &caller, Terms { timeout, span })?.wait().await)
+            Ok(routes.call(method, message, &caller, CallContext { timeout, span })?.wait().await)
         });
         None
     }

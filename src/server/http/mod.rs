@@ -20,7 +20,7 @@ use self::exchange::{
     Failure, HttpRequest, HttpResponse, RequestBody, json, metrics, read_body, read_json, text,
 };
 use super::listen::{Caller, Connection, Socket};
-use super::service::{Service, Terms};
+use super::service::{CallContext, Service};
 use super::wire::Request;
 use crate::proto::rate_limit_response::Code;
 use crate::telemetry::{self, metrics::Reason};
@@ -109,7 +109,7 @@ async fn route(
             let (service, turn) = (service.clone(), SCRAPE.acquire().await);
             let written = tokio::task::spawn_blocking(move || {
                 let _turn = turn;
-                telemetry::metrics::prometheus(&service.engine, &service.meters)
+                telemetry::metrics::prometheus(&service.limiter, &service.meters)
             });
             written
                 .await
@@ -125,9 +125,9 @@ async fn decide(
     service: &Arc<Service>,
     caller: &Caller,
 ) -> Result<HttpResponse, Failure> {
-    let terms = Terms { timeout: None, span: service.span(request.headers()) };
+    let context = CallContext { timeout: None, span: service.span(request.headers()) };
     let (body, started) = (read_body(request).await?, Instant::now());
-    let answer = service.decide(Request::from_json(&body), None, caller, terms)?;
+    let answer = service.decide(Request::from_json(&body), None, caller, context)?;
     drop(body);
     let reply = answer.wait().await;
     let mut response = json(&reply.message);

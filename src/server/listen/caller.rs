@@ -22,7 +22,7 @@ pub(in crate::server) struct Caller {
 }
 
 /// Room for one held reply. Dropping it makes room again.
-pub(in crate::server) struct Seat {
+pub(in crate::server) struct HoldPermit {
     _permits: [OwnedSemaphorePermit; 2],
 }
 
@@ -42,13 +42,9 @@ impl Caller {
         self.is_envoy.get() == Some(&true)
     }
 
-    pub fn has_seat(&self) -> bool {
-        self.on_connection.available_permits() > 0 && self.on_host.available_permits() > 0
-    }
-
-    pub fn take_seat(&self) -> Option<Seat> {
-        let take = |seats: &Arc<Semaphore>| seats.clone().try_acquire_owned().ok();
-        Some(Seat { _permits: [take(&self.on_connection)?, take(&self.on_host)?] })
+    pub fn hold_permit(&self) -> Option<HoldPermit> {
+        let take = |permits: &Arc<Semaphore>| permits.clone().try_acquire_owned().ok();
+        Some(HoldPermit { _permits: [take(&self.on_connection)?, take(&self.on_host)?] })
     }
 }
 
@@ -59,7 +55,7 @@ pub(super) struct Hosts(HashMap<Option<IpAddr>, Weak<Semaphore>>);
 impl Hosts {
     pub fn caller(&mut self, host: Option<IpAddr>, account: Arc<Account>) -> Caller {
         if self.0.len() == self.0.capacity() {
-            self.0.retain(|_, seats| seats.strong_count() > 0);
+            self.0.retain(|_, permits| permits.strong_count() > 0);
         }
         let known = self.0.entry(host).or_default();
         let on_host = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(HELD_PER_HOST)));

@@ -19,7 +19,7 @@ pub(super) enum State {
 impl Counter {
     /// Does what needs no judging, or finds whether a charge is over. `ahead` is what the call's
     /// earlier operations ask of this same counter.
-    pub fn judge(&mut self, op: &mut Op, ahead: u64) {
+    pub fn judge<P>(&mut self, op: &mut Op<P>, ahead: u64) {
         if op.if_in_use && self.state.is_empty() {
             (op.action, op.cost) = (Action::Look, 0);
         }
@@ -29,7 +29,7 @@ impl Counter {
                 match action {
                     Action::Refund => ledger.refund(cost),
                     Action::Clear => ledger.refund(u64::MAX),
-                    Action::Charge | Action::Look | Action::Release { .. } => {}
+                    Action::Charge | Action::Look | Action::Release { .. } | Action::Cancel => {}
                 }
                 matches!(action, Action::Charge | Action::Look)
                     && !ledger.fits(shape, now, ahead.saturating_add(cost))
@@ -38,14 +38,15 @@ impl Counter {
                 match action {
                     Action::Refund => meter.refund(shape, cost),
                     Action::Clear => meter.refund(shape, u64::MAX),
-                    Action::Charge | Action::Look | Action::Release { .. } => {}
+                    Action::Charge | Action::Look | Action::Release { .. } | Action::Cancel => {}
                 }
                 matches!(action, Action::Charge | Action::Look) && !meter.fits(shape, ahead, cost)
             }
             (View::Leases(leases), Shape::Leases(shape), action) => match action {
                 Action::Charge | Action::Look => {
-                    leases.used().saturating_add(ahead).saturating_add(cost) > shape.capacity
+                    leases.used().saturating_add(ahead).saturating_add(cost) > shape.room()
                 }
+                Action::Cancel => !leases.cancel(shape.id),
                 Action::Release { expires } => {
                     op.outcome.turn_in = expires.since(now);
                     !leases.release(expires, shape.id)
@@ -63,7 +64,7 @@ impl Counter {
     }
 
     /// Charges a judged operation if it should be, and completes its outcome.
-    pub fn settle(&mut self, op: &mut Op, ahead: u64, refused: bool) {
+    pub fn settle<P>(&mut self, op: &mut Op<P>, ahead: u64, refused: bool) {
         let (now, cost) = (self.now, op.cost);
         let (over, judged) = (op.outcome.over, matches!(op.action, Action::Charge | Action::Look));
         let may_retry = judged && (refused || over);
@@ -101,7 +102,7 @@ impl Counter {
                 op.outcome.reset_in =
                     leases.expires().map_or(Period::ZERO, |expires| expires - now);
                 if may_retry {
-                    let room = shape.capacity.checked_sub(ahead.saturating_add(cost));
+                    let room = shape.room().checked_sub(ahead.saturating_add(cost));
                     op.outcome.ready_in = room.map_or(Period::NEVER, |room| {
                         leases.down_to(room).map_or(Period::ZERO, |at| at - now)
                     });

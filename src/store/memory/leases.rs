@@ -75,6 +75,12 @@ impl Leases {
         count.inspect(|count| self.sum -= count).is_some()
     }
 
+    /// Releases a lease whose expiry is not known. Such a lease is among the newest, if it is there.
+    pub fn cancel(&mut self, id: u64) -> bool {
+        let found = self.iter().rfind(|(_, other, _)| *other == id);
+        found.is_some_and(|(expires, ..)| self.release(expires, id))
+    }
+
     /// Makes the sum `total`, by dropping the oldest leases or with one entry for those not known.
     pub fn make_up(&mut self, total: u64, expires: UnixTime) {
         self.release(self.unknown, 0);

@@ -7,11 +7,11 @@ use crate::time::UnixTime;
 impl MemoryStore {
     /// Sets the counter at `key` to what the outcome of `op` tells. Where that leaves the age of
     /// counts open, they are taken for new, so the copy never admits more than the original.
-    pub fn mirror(&self, key: Key, op: &Op) {
+    pub fn mirror<P>(&self, key: Key, op: &Op<P>) {
         self.change(key, op.owner, &op.shape, |counter| Self::copy(counter.state, op, counter.now));
     }
 
-    fn copy(known: State, op: &Op, now: UnixTime) -> Slot {
+    fn copy<P>(known: State, op: &Op<P>, now: UnixTime) -> Slot {
         let (used, expires) = (op.outcome.used.min(MAX_COUNT), now + op.outcome.reset_in);
         let state = match (known, op.shape) {
             (State::Leases(mut leases), Shape::Leases(shape)) => {

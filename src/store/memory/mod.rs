@@ -10,10 +10,14 @@ mod leases;
 mod ledger;
 mod meter;
 mod mirror;
+#[cfg(all(test, feature = "server"))]
+mod naive;
 mod shard;
 mod slot;
 mod snapshot;
 
+#[cfg(all(test, feature = "server"))]
+pub(crate) use naive::NaiveStore;
 pub(crate) use snapshot::SavedCounter;
 
 use std::sync::Arc;
@@ -29,6 +33,7 @@ use crate::time::{Clock, ClockExt, UnixTime};
 /// Many shards keep each rehash and each sweep short.
 const SHARD_BITS: u32 = 10;
 pub(crate) const SHARDS: usize = 1 << SHARD_BITS;
+const LEAST_BYTES: usize = 1 << 20;
 /// A small budget gets fewer shards, since each has a block that is only partly filled.
 const LEAST_SHARD_BYTES: usize = 32 << 10;
 
@@ -53,7 +58,7 @@ impl Locked {
 }
 
 /// What the counters in memory amount to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct MemoryUse {
     /// How many are held.
@@ -68,6 +73,7 @@ pub struct MemoryUse {
 
 impl MemoryStore {
     pub fn new(max_bytes: usize, clock: Arc<dyn Clock>) -> Self {
+        let max_bytes = max_bytes.max(LEAST_BYTES);
         let shards = 1 << (max_bytes / LEAST_SHARD_BYTES).clamp(1, SHARDS).ilog2();
         Self {
             shards: (0..shards).map(|_| Locked::default()).collect(),
@@ -81,7 +87,7 @@ impl MemoryStore {
     /// Judges and charges a call's operations as one step, and fills in their outcomes.
     ///
     /// The clock is read under the locks, so that no counter sees time run backwards.
-    pub fn apply(&self, ops: &mut [Op]) {
+    pub fn apply_now<P>(&self, ops: &mut [Op<P>]) {
         match ops {
             [] => {}
             [op] => self.change(op.key, op.owner, &{ op.shape }, |mut counter| {
@@ -89,7 +95,7 @@ impl MemoryStore {
                 counter.settle(op, 0, refused(std::slice::from_ref(op)));
                 Slot::pack(counter.state)
             }),
-            _ => self.apply_many(ops),
+            _ => self.apply_with(ops, refused),
         }
     }
 
@@ -107,7 +113,12 @@ impl MemoryStore {
         }
     }
 
-    fn apply_many(&self, ops: &mut [Op]) {
+    /// Like [`apply_now`](Self::apply_now), but `refused` says what the judged operations come to.
+    pub fn apply_with<'a, P>(
+        &self,
+        ops: &mut [Op<'a, P>],
+        refused: impl FnOnce(&[Op<'a, P>]) -> bool,
+    ) {
         // Sorting by key brings the operations on one counter together, and puts the locks in an
         // order that all calls share.
         let mut order = SmallVec::<(Key, bool, usize), 4>::new();
@@ -181,6 +192,10 @@ impl MemoryStore {
         }
     }
 
+    pub fn clock(&self) -> Arc<dyn Clock> {
+        self.clock.clone()
+    }
+
     pub fn now(&self) -> UnixTime {
         self.clock.time()
     }
@@ -211,7 +226,11 @@ fn touch_all<'a>(keys: impl Iterator<Item = (&'a Shard, Key)>) {
 }
 
 /// Visits the operations on one counter, each with what those before it ask.
-fn in_turn(ops: &mut [Op], twins: &[(Key, bool, usize)], mut visit: impl FnMut(&mut Op, u64)) {
+fn in_turn<P>(
+    ops: &mut [Op<P>],
+    twins: &[(Key, bool, usize)],
+    mut visit: impl FnMut(&mut Op<P>, u64),
+) {
     let mut ahead = 0u64;
     for &(_, _, index) in twins {
         let op = &mut ops[index];

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
@@ -20,7 +19,11 @@ impl RedisStore {
     /// On one server that is one step. Where they lie apart, each that fits is charged at once, and
     /// taken back if the call turns out refused. Other calls may be refused meanwhile, but no limit
     /// is ever exceeded.
-    pub async fn apply(&self, ops: &mut [Op<'_>], deadline: Instant) -> Result<(), Failure> {
+    pub(super) async fn apply_until<P: Copy>(
+        &self,
+        ops: &mut [Op<'_, P>],
+        deadline: Instant,
+    ) -> Result<(), Failure> {
         let Some(first) = ops.first() else { return Ok(()) };
         if ops.iter().all(|op| self.place(op) == self.place(first)) {
             return self.apply_together(ops, deadline).await;
@@ -28,7 +31,11 @@ impl RedisStore {
         Box::pin(self.apply_and_undo(ops, deadline)).await
     }
 
-    async fn apply_and_undo(&self, ops: &mut [Op<'_>], deadline: Instant) -> Result<(), Failure> {
+    async fn apply_and_undo<P: Copy>(
+        &self,
+        ops: &mut [Op<'_, P>],
+        deadline: Instant,
+    ) -> Result<(), Failure> {
         let mut alone: Vec<_> = ops.iter().map(|op| Op { vote: Vote::Abstain, ..*op }).collect();
         let applied = self.apply_apart(&mut alone, deadline).await;
         ops.iter_mut()
@@ -43,7 +50,7 @@ impl RedisStore {
             return Ok(());
         }
 
-        let excess = |op: &Op| {
+        let excess = |op: &Op<P>| {
             op.action == Action::Charge
                 && op.cost > 0
                 && !op.outcome.over
@@ -51,8 +58,7 @@ impl RedisStore {
         };
         let places: Vec<_> =
             (0..ops.len()).filter(|&index| applied[index].is_ok() && excess(&ops[index])).collect();
-        let undo =
-            |op: &Op<'_>| Action::Release { expires: op.outcome.expires.unwrap_or_default() };
+        let undo = |op: &Op<P>| Action::Release { expires: op.outcome.expires.unwrap_or_default() };
         let mut undoing: Vec<_> = places
             .iter()
             .map(|&index| {
@@ -71,7 +77,11 @@ impl RedisStore {
     }
 
     /// Sends all parts at once, and says for each operation how its part went.
-    async fn apply_apart(&self, ops: &mut [Op<'_>], deadline: Instant) -> Vec<Result<(), Failure>> {
+    async fn apply_apart<P: Copy>(
+        &self,
+        ops: &mut [Op<'_, P>],
+        deadline: Instant,
+    ) -> Vec<Result<(), Failure>> {
         let mut order: Vec<_> = (0..ops.len()).collect();
         order.sort_by_key(|&index| self.place(&ops[index]));
         let mut sorted: Vec<_> = order.iter().map(|&index| ops[index]).collect();
@@ -88,7 +98,7 @@ impl RedisStore {
     }
 
     /// Operations can share a script if this is the same: their deployment, and on a cluster their key.
-    fn place(&self, op: &Op) -> (usize, Option<Key>) {
+    fn place<P>(&self, op: &Op<P>) -> (usize, Option<Key>) {
         let per_second = matches!(
             op.shape,
             Shape::Ledger(LedgerShape {
@@ -101,21 +111,12 @@ impl RedisStore {
         (deployment, self.routes[deployment].clustered().then_some(op.key))
     }
 
-    async fn apply_together(&self, ops: &mut [Op<'_>], deadline: Instant) -> Result<(), Failure> {
-        let (routes, tag) = (&self.routes[self.place(&ops[0]).0], tag_of(ops[0].key));
-        let ((reply, replied), claimed) = (oneshot::channel(), Arc::new(AtomicBool::new(false)));
-        routes.with_master(tag, |node| {
-            let lane = node.lane();
-            if lane.is_open() {
-                let keys: SmallVec<_, _> = ops.iter().map(|op| op.key).collect();
-                lane.submit(Job {
-                    keys,
-                    arguments: script::encode(ops, self.shared.clock.time()),
-                    claimed: claimed.clone(),
-                    reply,
-                });
-            }
-        });
+    async fn apply_together<P: Copy>(
+        &self,
+        ops: &mut [Op<'_, P>],
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        let (routes, replied, claimed) = self.submit(ops);
         let outcomes = match timeout_at(deadline, replied).await {
             Ok(Ok(Err(Failure::Elsewhere))) => {
                 timeout_at(deadline, Box::pin(self.chase(routes, ops)))
@@ -130,8 +131,29 @@ impl RedisStore {
         Ok(())
     }
 
+    /// Queues operations that share a place. They are sent even if nobody waits for the reply.
+    pub(super) fn submit<P>(
+        &self,
+        ops: &[Op<P>],
+    ) -> (&Routes, oneshot::Receiver<Result<Bytes, Failure>>, Arc<AtomicBool>) {
+        let (routes, tag) = (&self.routes[self.place(&ops[0]).0], tag_of(ops[0].key));
+        let ((reply, replied), claimed) = (oneshot::channel(), Arc::new(AtomicBool::new(false)));
+        routes.with_master(tag, |node| {
+            let lane = node.lane();
+            if lane.is_open() {
+                lane.submit(Job {
+                    keys: ops.iter().map(|op| op.key).collect(),
+                    arguments: script::encode(ops, self.shared.clock.time()),
+                    claimed: claimed.clone(),
+                    reply,
+                });
+            }
+        });
+        (routes, replied, claimed)
+    }
+
     /// Follows a slot that has moved. With its one key, a script is never caught between two nodes.
-    async fn chase(&self, routes: &Routes, ops: &[Op<'_>]) -> Result<Bytes, Failure> {
+    async fn chase<P: Copy>(&self, routes: &Routes, ops: &[Op<'_, P>]) -> Result<Bytes, Failure> {
         let call = script::encode(ops, self.shared.clock.time());
         let operands =
             |command| self.shared.with_operands(command, ops.iter().map(|op| op.key), &call);

@@ -7,16 +7,16 @@ mod apply;
 mod config;
 mod lane;
 mod node;
-mod records;
+mod peers;
 mod routes;
 mod script;
 
 pub(crate) use config::{Deployment, Endpoint, Kind, Login};
-pub(crate) use records::TableEdit;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::ensure;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
 use redis::{Cmd, RedisError};
@@ -24,9 +24,14 @@ use smallvec::SmallVec;
 use tokio::runtime::Handle;
 
 use self::routes::Routes;
-use super::Key;
-use crate::time::{Clock, ClockExt, SystemClock};
+use super::{Failure, Key, Op, Peers, Store, StoreStatus};
+use crate::time::{Clock, ClockExt, SystemClock, regularly};
 
+pub(crate) const DEFAULT_PREFIX: &str = "weir:";
+const MAX_PREFIX_BYTES: usize = 128;
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How often it looks for new masters.
+const DISCOVERY_PERIOD: Duration = Duration::from_millis(500);
 const SLOTS: u16 = 16_384;
 /// For how long after a failure the store counts as unavailable.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
@@ -37,25 +42,15 @@ pub(crate) struct RedisConfig {
     /// Takes the fixed windows of one second, as in envoyproxy/ratelimit.
     pub per_second: Option<Deployment>,
     pub prefix: String,
+    /// No call waits longer for Redis, whatever its deadline.
+    pub timeout: Duration,
 }
 
 pub(crate) struct RedisStore {
     /// The main deployment, then the one for windows of a second if there is one.
     routes: Vec<Routes>,
     shared: Arc<Shared>,
-}
-
-/// Why an operation has no outcome.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Failure {
-    /// Redis is known not to have charged it.
-    NotApplied,
-    /// It was sent, so it may yet be charged, and must not be sent again.
-    Unknown,
-    /// Its key holds something that Weir did not write.
-    Foreign,
-    /// Its slot has moved.
-    Elsewhere,
+    timeout: Duration,
 }
 
 /// What all connections have in common.
@@ -69,6 +64,18 @@ struct Shared {
 }
 
 impl RedisConfig {
+    pub fn new(main: Deployment, prefix: &str) -> anyhow::Result<Self> {
+        ensure!(
+            prefix.len() <= MAX_PREFIX_BYTES,
+            "the key prefix is longer than {MAX_PREFIX_BYTES} bytes"
+        );
+        ensure!(
+            !prefix.contains(['{', '}']),
+            "the key prefix has a brace, which would change how a cluster places keys"
+        );
+        Ok(Self { main, per_second: None, prefix: prefix.into(), timeout: DEFAULT_TIMEOUT })
+    }
+
     /// Unusable files stop the start, and so does a server with which TLS fails: waiting would mend
     /// neither. An absent Redis does not.
     pub async fn check_tls(&self) -> anyhow::Result<()> {
@@ -82,7 +89,7 @@ impl RedisConfig {
 }
 
 impl RedisStore {
-    /// Calls from each of `workers` stay on its thread. Nothing works until [`discover`](Self::discover).
+    /// Calls from each of `workers` stay on its thread. Nothing works until [`connect`](Self::connect).
     pub fn new(
         config: RedisConfig,
         workers: &[Handle],
@@ -98,23 +105,50 @@ impl RedisStore {
                 .map(|it| Routes::new(it, shared.clone(), workers.to_vec()))
                 .collect(),
             shared,
+            timeout: config.timeout,
+        }
+    }
+
+    /// Finds the masters, unless Redis is slow or down.
+    pub async fn connect(&self) {
+        let _ = tokio::time::timeout(DISCOVERY_PERIOD, self.discover()).await;
+    }
+
+    async fn log_outages(&self) {
+        let mut was_up = None;
+        loop {
+            let (store, error) = (self.url(), self.trouble());
+            match (was_up.replace(error.is_none()), error) {
+                (None | Some(true), Some(error)) => {
+                    tracing::error!(
+                        store,
+                        error,
+                        "Redis is not available; limits follow on_store_failure"
+                    )
+                }
+                (None | Some(false), None) => {
+                    tracing::info!(store, "sharing counters through Redis")
+                }
+                _ => {}
+            }
+            tokio::time::sleep(DISCOVERY_PERIOD).await;
         }
     }
 
     /// Asks sentinels and clusters where the masters are now.
-    pub async fn discover(&self) {
+    async fn discover(&self) {
         for routes in &self.routes {
             routes.discover().await;
         }
     }
 
     /// The URL, without its passwords.
-    pub fn url(&self) -> String {
+    fn url(&self) -> String {
         self.routes[0].deployment.to_string()
     }
 
     /// What is wrong, if anything is or just was.
-    pub fn trouble(&self) -> Option<String> {
+    fn trouble(&self) -> Option<String> {
         let whole = self.routes.iter().all(Routes::is_whole);
         match &*self.shared.last_failure.lock() {
             Some((when, message)) if !whole || when.elapsed() < FAILURE_MEMORY => {
@@ -122,6 +156,33 @@ impl RedisStore {
             }
             _ => (!whole).then(|| "some keys have no known master".into()),
         }
+    }
+}
+
+impl Store for RedisStore {
+    async fn apply<P: Copy + Send + Sync>(
+        &self,
+        ops: &mut [Op<'_, P>],
+        timeout: Option<Duration>,
+    ) -> Result<(), Failure> {
+        let timeout = timeout.map_or(self.timeout, |it| it.min(self.timeout));
+        self.apply_until(ops, tokio::time::Instant::now() + timeout).await
+    }
+
+    fn apply_detached(&self, ops: &mut [Op<'static>]) {
+        ops.chunks(1).for_each(|op| _ = self.submit(op));
+    }
+
+    fn peers(&self) -> Option<&dyn Peers> {
+        Some(self)
+    }
+
+    fn status(&self) -> Option<StoreStatus> {
+        Some(StoreStatus { url: self.url(), error: self.trouble(), fallbacks: 0 })
+    }
+
+    async fn maintain(&self) {
+        tokio::join!(regularly(DISCOVERY_PERIOD, || self.discover()), self.log_outages());
     }
 }
 

@@ -41,7 +41,7 @@ impl Script {
 }
 
 /// One call, for the script's batch. `now` need only be within an hour of Redis's time.
-pub(super) fn encode(ops: &[Op], now: UnixTime) -> Vec<u8> {
+pub(super) fn encode<P>(ops: &[Op<P>], now: UnixTime) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(4 + 79 * ops.len());
     bytes.put_u32_le(ops.len() as u32);
     for op in ops {
@@ -52,6 +52,7 @@ pub(super) fn encode(ops: &[Op], now: UnixTime) -> Vec<u8> {
             Action::Refund => (2, op.cost, 0),
             Action::Clear => (3, u64::MAX, 0),
             Action::Release { expires } => (4, op.cost, expires.as_micros()),
+            Action::Cancel => (4, op.cost, 0),
         };
         let vote = match op.vote {
             Vote::Refuse => 1,
@@ -111,7 +112,7 @@ pub(super) fn split_reply(reply: &mut bytes::Bytes, ops: usize) -> Option<bytes:
     (applied && reply.len() >= ops * OUTCOME_BYTES).then(|| reply.split_to(ops * OUTCOME_BYTES))
 }
 
-pub(super) fn decode(outcomes: &[u8], ops: &mut [Op]) {
+pub(super) fn decode<P>(outcomes: &[u8], ops: &mut [Op<P>]) {
     for (bytes, op) in outcomes.as_chunks::<OUTCOME_BYTES>().0.iter().zip(ops) {
         let mut numbers = &bytes[1..];
         let [used, reset_in, ready_in, turn_in, expires] =

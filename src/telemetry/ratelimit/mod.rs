@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Meters, exposition::Exposition, process};
-use crate::Engine;
+use super::{ServerMetrics, exposition::Exposition, process};
 use crate::stats::{Count, Kind, Totals};
+use crate::{limiter::Limiter, store::Store};
 
 /// Each statistic of a rule, with the counts that add up to it.
 const RULE_STATS: [(&str, &[Count]); 6] = [
@@ -24,11 +24,11 @@ const RULE_STATS: [(&str, &[Count]); 6] = [
 
 const METHOD: (&str, &str) = ("grpc_method", "ShouldRateLimit");
 
-pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
+pub(crate) fn prometheus(limiter: &Limiter, meters: &ServerMetrics) -> String {
     let mut out = Exposition::default();
     // The labels name only two levels, so deeper rules add up.
     let mut rules = BTreeMap::<Vec<String>, Totals>::new();
-    for (mut path, totals) in rule_paths(engine) {
+    for (mut path, totals) in rule_paths(limiter) {
         path.truncate(3);
         rules.entry(path).and_modify(|sum| *sum = sum.plus(totals)).or_insert(totals);
     }
@@ -43,7 +43,7 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
             family.sample(&labels, sum(totals, counts));
         }
     }
-    let service = ServiceStats::of(engine, meters);
+    let service = ServiceStats::of(limiter, meters);
     out.counter("ratelimit_service_config_load_success", "Policies that loaded.")
         .sample(&[], service.loads);
     out.counter("ratelimit_service_config_load_error", "Policies that did not load.")
@@ -65,8 +65,8 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
 }
 
 /// Every counter by its dotted name.
-pub(crate) fn counters(engine: &Engine, meters: &Meters) -> BTreeMap<String, u64> {
-    let service = ServiceStats::of(engine, meters);
+pub(crate) fn counters(limiter: &Limiter, meters: &ServerMetrics) -> BTreeMap<String, u64> {
+    let service = ServiceStats::of(limiter, meters);
     let mut counters = BTreeMap::from([
         ("ratelimit.service.config_load_success".into(), service.loads),
         ("ratelimit.service.config_load_error".into(), service.load_errors),
@@ -75,7 +75,7 @@ pub(crate) fn counters(engine: &Engine, meters: &Meters) -> BTreeMap<String, u64
         ("ratelimit.service.call.should_rate_limit.redis_error".into(), service.store_errors),
         ("ratelimit_server.ShouldRateLimit.total_requests".into(), service.requests),
     ]);
-    for (path, totals) in rule_paths(engine) {
+    for (path, totals) in rule_paths(limiter) {
         for (stat, counts) in RULE_STATS {
             let count = counters
                 .entry(format!("ratelimit.service.rate_limit.{}.{stat}", path.join(".")))
@@ -96,22 +96,26 @@ struct ServiceStats {
 }
 
 impl ServiceStats {
-    fn of(engine: &Engine, meters: &Meters) -> Self {
+    fn of(limiter: &Limiter, meters: &ServerMetrics) -> Self {
         let loads = meters.policy_loads.get();
         Self {
             loads: loads.successes,
             load_errors: loads.failures,
-            rescued: engine.stats().map_or(0, |stats| stats.rescued_calls.load(Relaxed)),
+            rescued: limiter
+                .core
+                .stats
+                .as_ref()
+                .map_or(0, |stats| stats.rescued_calls.load(Relaxed)),
             invalid: meters.invalid_requests.load(Relaxed),
-            store_errors: engine.store_status().map_or(0, |store| store.fallbacks),
+            store_errors: limiter.store.status().map_or(0, |store| store.fallbacks),
             requests: meters.grpc_latency.buckets().iter().sum(),
         }
     }
 }
 
 /// The domain and the labels of each rule that has counted hits, with its totals.
-fn rule_paths(engine: &Engine) -> impl Iterator<Item = (Vec<String>, Totals)> {
-    let all = engine.stats().map(|stats| stats.all()).unwrap_or_default().into_iter();
+fn rule_paths(limiter: &Limiter) -> impl Iterator<Item = (Vec<String>, Totals)> {
+    let all = limiter.core.stats.as_ref().map(|stats| stats.all()).unwrap_or_default().into_iter();
     all.filter(|series| series.kind == Kind::Rule && !series.labels.is_empty()).map(|series| {
         (
             [&series.domain].into_iter().chain(&series.labels).map(|it| sanitize(it)).collect(),

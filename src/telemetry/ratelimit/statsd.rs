@@ -9,8 +9,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UdpSocket, lookup_host};
 
 use super::counters;
-use crate::Engine;
-use crate::telemetry::{Meters, meters::BOUNDS};
+use crate::limiter::Limiter;
+use crate::telemetry::{ServerMetrics, meters::BOUNDS};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Fits an Ethernet frame.
@@ -62,9 +62,9 @@ impl Statsd {
     }
 
     /// Sends what has been counted since the last flush that worked.
-    pub async fn flush(&mut self, engine: &Engine, meters: &Meters) {
+    pub async fn flush(&mut self, limiter: &Limiter, meters: &ServerMetrics) {
         let (counts, timed): (HashMap<_, _>, _) =
-            (counters(engine, meters).into_iter().collect(), meters.grpc_latency.buckets());
+            (counters(limiter, meters).into_iter().collect(), meters.grpc_latency.buckets());
         let grown = counts.iter().map(|(name, count)| {
             (name, count - self.sent.get(name).filter(|sent| *sent <= count).unwrap_or(&0))
         });

@@ -81,7 +81,7 @@ impl Outcome {
     }
 
     fn blame(&mut self, now: UnixTime, domain: &[u8], descriptor: &Descriptor, engine: &Engine) {
-        engine.with_policy(|policy| {
+        engine.0.core.with_policy(|policy| {
             let (mut identity, mut entries) = (Identity::default(), Vec::new());
             // The clients of one network count as one, but those of a shared counter are listed.
             let rule =

@@ -57,8 +57,11 @@ impl Simulation {
     /// Aims a pattern at `rule`, or else at the first that suits it. Returns what it did, in words.
     pub fn play(&mut self, pattern: Pattern, rule: Option<&str>) -> Result<String> {
         let lane = self.lanes.first().context("there is no policy")?;
-        let target =
-            lane.engine.with_policy(|policy| Target::find(policy, &self.domain, pattern, rule))?;
+        let target = lane
+            .engine
+            .0
+            .core
+            .with_policy(|policy| Target::find(policy, &self.domain, pattern, rule))?;
         self.dated = false;
         match target.controller.as_ref().filter(|_| pattern == Pattern::Overload) {
             Some(controller) => self.overload(&target, controller),

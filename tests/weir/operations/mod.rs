@@ -7,7 +7,7 @@ mod endurance;
 mod metrics;
 mod overrides;
 mod reload;
-pub mod state;
+mod state;
 mod tls;
 mod traces;
 

@@ -1,7 +1,6 @@
 //! Replicas on real Redis. `scripts/test` also runs the engine's tests and the cases on it.
 
 mod access;
-mod differential;
 mod outages;
 mod replicas;
 

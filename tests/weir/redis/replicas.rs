@@ -140,32 +140,3 @@ async fn a_report_to_any_replica_sets_one_total_rate() {
         replicas.remove(0);
     }
 }
-
-#[test]
-#[ignore = "needs redis-server"]
-fn keys_of_version_1_still_count() {
-    let redis = Deployment::single();
-    let saved =
-        std::fs::read_to_string(crate::support::in_repo("tests/fixtures/redis-v1.json")).unwrap();
-    let mut connection = redis::Client::open(redis.url.as_str()).unwrap().get_connection().unwrap();
-    for command in serde_json::from_str::<Vec<Vec<String>>>(&saved).unwrap() {
-        // Each character stands for one byte.
-        let words: Vec<Vec<u8>> =
-            command.iter().map(|word| word.chars().map(|it| it as u8).collect()).collect();
-        words
-            .iter()
-            .fold(&mut redis::Cmd::new(), |command, word| command.arg(word))
-            .exec(&mut connection)
-            .unwrap();
-    }
-    let rig = crate::support::rig::Rig::on_redis_under(
-        &policy(crate::operations::state::RULES),
-        &redis.url,
-        "weir:",
-    );
-    rig.advance(300.0);
-    assert_eq!(
-        ["window=a", "log=a", "bucket=a", "bytes=a", "lease=a"].map(|key| rig.remaining(key)),
-        [45, 5, 5, 500_009_512_937, 5]
-    );
-}

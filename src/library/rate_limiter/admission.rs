@@ -1,0 +1,52 @@
+use std::ops::Deref;
+
+use super::RateLimiter;
+use crate::engine::Decision;
+
+/// A [`Decision`] that owns its lease: dropping it frees the concurrency limits that the call holds.
+/// Keep it until the work is done.
+#[derive(Debug)]
+#[must_use = "it says whether the request may pass, and dropping it frees its lease"]
+pub struct Admission {
+    decision: Decision,
+    /// Set if there is a lease.
+    limiter: Option<RateLimiter>,
+}
+
+impl Admission {
+    pub(super) fn new(decision: Decision, limiter: &RateLimiter) -> Self {
+        Self { limiter: decision.lease.as_ref().map(|_| limiter.clone()), decision }
+    }
+
+    /// Frees the lease and waits until the store has it, which dropping does not. Says whether the
+    /// lease was still open.
+    pub async fn release(mut self) -> bool {
+        let (Some(limiter), Some(lease)) = (&self.limiter, &self.decision.lease) else {
+            return false;
+        };
+        let released = limiter.release(lease).await;
+        self.limiter = None;
+        released
+    }
+
+    /// Leaves the lease open, for [`RateLimiter::release`] here or on another replica.
+    pub fn into_decision(mut self) -> Decision {
+        std::mem::take(&mut self.decision)
+    }
+}
+
+impl Deref for Admission {
+    type Target = Decision;
+
+    fn deref(&self) -> &Decision {
+        &self.decision
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        if let (Some(limiter), Some(lease)) = (&self.limiter, &self.decision.lease) {
+            limiter.0.limiter.release_detached(lease.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The core over a store. Every caller's plans are applied here, whichever the store is.
+
+mod admin;
+mod prefetch;
+#[cfg(feature = "tokio")]
+mod replicas;
+mod state;
+#[cfg(feature = "tokio")]
+mod upkeep;
+#[cfg(feature = "tokio")]
+mod waiting;
+
+pub use admin::AdminError;
+pub use state::BadState;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use crate::call::{Call, InvalidCall};
+use crate::engine::{Conclusion, Core, Decision, Matches, Plan, Settings, Stage};
+use crate::policy::Policy;
+use crate::store::{AnyStore, Failure, MemoryStore, MemoryUse, Op, Secret, Store};
+use crate::time::Clock;
+
+pub(crate) struct Limiter<S = AnyStore> {
+    pub core: Core,
+    pub store: S,
+    #[cfg(feature = "tokio")]
+    replica: replicas::Replica,
+}
+
+/// A plan that a store is applying. If its caller leaves, nobody will learn of its leases.
+struct InFlight<'a, 'p, S: Store>(&'a S, &'a mut Plan<'p>);
+
+impl<S: Store> Limiter<S> {
+    pub fn new(policy: Policy, settings: Settings, clock: Arc<dyn Clock>, store: S) -> Self {
+        // All replicas must name a counter alike, even one that starts while their store is down.
+        let secret = if store.peers().is_some() { Secret::NONE } else { Secret::random() };
+        Self {
+            core: Core::new(policy, settings, clock, secret),
+            store,
+            #[cfg(feature = "tokio")]
+            replica: replicas::Replica::default(),
+        }
+    }
+
+    /// Decides a call without waiting for a lease or a turn.
+    #[inline(always)]
+    pub async fn decide(
+        &self,
+        call: &Call<'_>,
+        matches: &Matches<'_>,
+    ) -> Result<Decision, InvalidCall> {
+        let mut releases = self.core.receive(call)?;
+        if !releases.is_empty() {
+            self.apply_releases(&mut releases, None).await;
+        }
+        Ok(match self.attempt(call, matches, Stage::Final, Duration::ZERO, None).await {
+            Conclusion::Decided(decision) => decision,
+            Conclusion::Blocked(_) | Conclusion::Unfinished => Decision::turned_away(call),
+        })
+    }
+
+    /// The same on a store that answers at once.
+    #[inline]
+    pub fn decide_now(&self, call: &Call, matches: &Matches) -> Result<Decision, InvalidCall> {
+        now(self.decide(call, matches)).unwrap_or_else(|| Ok(Decision::turned_away(call)))
+    }
+
+    /// Frees a lease, and says whether it was open.
+    pub async fn release(&self, lease: &[u8], timeout: Option<Duration>) -> bool {
+        self.apply_releases(&mut self.core.releases(lease), timeout).await
+    }
+
+    /// Frees a lease with nobody waiting for it.
+    pub fn release_detached(&self, lease: &[u8]) {
+        let mut releases = self.core.releases(lease);
+        self.store.apply_detached(&mut releases);
+        self.core.assume_released(&releases);
+    }
+
+    /// Drops the idle counters of one shard, and with the first all else that has run out.
+    pub fn sweep(&self, shard: usize) {
+        self.store.memory().inspect(|memory| memory.sweep(shard));
+        if shard == 0 {
+            self.core.sweep();
+        }
+    }
+
+    pub fn memory_use(&self) -> MemoryUse {
+        self.store.memory().map(MemoryStore::usage).unwrap_or_default()
+    }
+
+    /// Plans a call, applies the plan, and reads it.
+    #[inline(always)]
+    async fn attempt(
+        &self,
+        call: &Call<'_>,
+        matches: &Matches<'_>,
+        stage: Stage,
+        waited: Duration,
+        timeout: Option<Duration>,
+    ) -> Conclusion {
+        let mut plan = Plan::new(matches);
+        self.core.plan(&mut plan, call, stage, waited);
+        match self.apply(&mut plan, timeout).await {
+            Ok(()) => self.core.conclude(&mut plan, call),
+            Err(_) => Conclusion::Decided(Decision::turned_away(call)),
+        }
+    }
+
+    #[inline(always)]
+    async fn apply(&self, plan: &mut Plan<'_>, timeout: Option<Duration>) -> Result<(), Failure> {
+        let in_flight = InFlight(&self.store, plan);
+        let applied = self.store.apply(&mut in_flight.1.ops, timeout).await;
+        std::mem::forget(in_flight);
+        applied
+    }
+
+    async fn apply_releases(
+        &self,
+        releases: &mut [Op<'static>],
+        timeout: Option<Duration>,
+    ) -> bool {
+        self.store.apply(releases, timeout).await.is_ok() && self.core.conclude_releases(releases)
+    }
+}
+
+impl<S: Store> Drop for InFlight<'_, '_, S> {
+    #[cold]
+    fn drop(&mut self) {
+        self.0.apply_detached(&mut Vec::from_iter(self.1.ops.iter().filter_map(Op::cancellation)));
+    }
+}
+
+/// The result of work that does not wait.
+#[inline(always)]
+pub(crate) fn now<T>(work: impl Future<Output = T>) -> Option<T> {
+    match pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => Some(result),
+        Poll::Pending => None,
+    }
+}

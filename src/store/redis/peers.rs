@@ -1,0 +1,73 @@
+//! What replicas share besides counters: see `lua/table.lua` and `lua/sync.lua`.
+
+use std::collections::HashMap;
+
+use redis::{Cmd, FromRedisValue};
+
+use super::script::{MEET, Script, TABLE};
+use super::{RedisStore, name_of, tag_of};
+use crate::store::{Key, Peers, Reply, Synced, TableEdit, Unavailable, random_bytes};
+
+const OVERRIDES: &str = "overrides";
+
+impl Peers for RedisStore {
+    fn read_overrides<'a>(&'a self, known: &'a str) -> Reply<'a, Option<HashMap<String, String>>> {
+        Box::pin(async move { self.run(0, &TABLE, &[OVERRIDES.into()], &["read", known]).await })
+    }
+
+    fn edit_overrides<'a>(
+        &'a self,
+        edit: TableEdit,
+        rows: &'a [(String, String)],
+    ) -> Reply<'a, usize> {
+        let verb = match edit {
+            TableEdit::Put => "put",
+            TableEdit::Restore => "restore",
+            TableEdit::Remove => "remove",
+        };
+        Box::pin(async move {
+            let version = u64::from_le_bytes(random_bytes()).to_string();
+            let mut arguments = vec![verb, &version];
+            rows.iter().for_each(|(field, value)| arguments.extend([field.as_str(), value]));
+            self.run(0, &TABLE, &[OVERRIDES.into()], &arguments).await
+        })
+    }
+
+    fn sync<'a>(
+        &'a self,
+        controller: Key,
+        replica: &'a str,
+        report: &'a str,
+        leader_state: &'a str,
+    ) -> Reply<'a, Synced> {
+        let names = ["leader", "decision", "inbox"]
+            .map(|part| [&name_of(controller)[..], b":", part.as_bytes()].concat());
+        Box::pin(async move {
+            let (leads, leader_state, reports) = self
+                .run(tag_of(controller), &MEET, &names, &[replica, report, leader_state])
+                .await?;
+            Ok(Synced { leads, leader_state, reports })
+        })
+    }
+}
+
+impl RedisStore {
+    async fn run<T: FromRedisValue>(
+        &self,
+        tag: u8,
+        script: &Script,
+        names: &[Vec<u8>],
+        arguments: &[&str],
+    ) -> Result<T, Unavailable> {
+        let operands = |mut command: Cmd| {
+            names.iter().for_each(|name| _ = command.arg(&self.shared.key(tag, name)[..]));
+            command.arg(arguments);
+            command
+        };
+        let routes = &self.routes[0];
+        routes.run(tag, script, names.len(), operands).await.map_err(|error| {
+            routes.with_master(tag, |node| self.shared.note_failure(&node.dialer.endpoint, &error));
+            Unavailable(error.to_string())
+        })
+    }
+}

@@ -1,0 +1,9 @@
+#[allow(dead_code, reason = "the tests of the binary use the rest")]
+#[path = "../../../tests/weir/support/basics.rs"]
+mod basics;
+#[allow(dead_code, reason = "the tests of the binary use the rest")]
+#[path = "../../../tests/weir/support/redis.rs"]
+pub mod redis;
+pub mod rig;
+
+pub use basics::*;
