@@ -110,7 +110,7 @@ pub fn main() -> ExitCode {
         Command::Explain(explain) => explain.run(),
         Command::Simulate(simulate) => simulate.run(),
         Command::EnvoyConfig(config) => config.run(),
-        Command::Schema => print(crate::policy::SCHEMA.into()),
+        Command::Schema => print(crate::policy::schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "weir", &mut script);

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{flags::DomainArgs, values};
@@ -59,13 +58,12 @@ pub(super) struct Simulate {
 impl Simulate {
     pub fn run(self) -> Result<ExitCode> {
         let (policy, domain) = self.policy.load(|options| options)?;
-        let forced = |algorithm: &DefaultAlgorithm| {
-            let name = algorithm.to_possible_value().map(|it| it.get_name().to_owned());
-            let force = |options| Options { forced_algorithm: Some(*algorithm), ..options };
-            anyhow::Ok((name.unwrap_or_default(), self.policy.load(force)?.0))
+        let forced = |(name, algorithm): (&str, _)| {
+            let force = |options| Options { forced_algorithm: Some(algorithm), ..options };
+            anyhow::Ok((name.to_owned(), self.policy.load(force)?.0))
         };
         let policies = if self.compare {
-            DefaultAlgorithm::value_variants().iter().map(forced).collect::<Result<_>>()?
+            DefaultAlgorithm::named().map(forced).collect::<Result<_>>()?
         } else {
             vec![("admitted".into(), policy)]
         };

@@ -22,7 +22,7 @@ pub use rules::Metadata;
 pub(crate) use rules::{Counted, Rule, RulePath, Rules, Selector, address};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
-pub(crate) use validate::keys::SCHEMA;
+pub(crate) use validate::schema::schema;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -50,8 +50,7 @@ pub struct Options {
 }
 
 /// An algorithm that can stand in for a fixed window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "they are named as in a policy")]
 pub enum DefaultAlgorithm {
     FixedWindow,

@@ -1,9 +1,10 @@
 //! How a policy is found and read.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
-use clap::Args;
+use clap::{Args, ValueEnum, builder::PossibleValue};
 
 use crate::cli::variables::{POLICY, Switch};
 use crate::policy::{DefaultAlgorithm, Options, Policy};
@@ -34,6 +35,18 @@ impl PolicyFlags {
             default_algorithm: self.default_algorithm,
             ..Default::default()
         }
+    }
+}
+
+impl ValueEnum for DefaultAlgorithm {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<DefaultAlgorithm>> =
+            LazyLock::new(|| DefaultAlgorithm::named().map(|(_, it)| it).collect());
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Self::named().find(|(_, it)| it == self).map(|(name, _)| name.into())
     }
 }
 

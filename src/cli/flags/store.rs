@@ -73,3 +73,20 @@ fn checked_prefix(prefix: String) -> Result<String> {
     );
     Ok(prefix)
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+
+    #[test]
+    fn the_flag_and_the_policy_key_have_the_same_answers() {
+        let values =
+            OnStoreFailure::value_variants().iter().filter_map(|it| it.to_possible_value());
+        let names: serde_json::Value = values.map(|it| it.get_name().to_owned()).collect();
+        let schema: serde_json::Value = serde_json::from_str(&crate::policy::schema()).unwrap();
+        let key = &schema["$defs"]["limit"]["properties"]["on_store_failure"];
+        assert_eq!(key["anyOf"][0]["enum"], names);
+    }
+}

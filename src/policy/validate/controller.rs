@@ -5,14 +5,14 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::fields::{Fields, nearest};
-use super::keys;
+use super::keys::{LawName, controller, document, limit};
+use super::kinds::{self, Number};
 use crate::control::{LawSpec, Signal, Spec};
 use crate::policy::document::{Quoted, Report, Span};
 use crate::store::{Identity, Secret};
 use crate::time::SECOND;
 
 const MAX_CONTROLLERS: usize = 1_000;
-const RATES: std::ops::RangeInclusive<f64> = 0.01..=1e9;
 
 /// Every controller that is defined or mentioned. A limit may come before its controller, even in
 /// another file, so each gets its place when it is first named.
@@ -38,18 +38,16 @@ impl Controllers {
 
     /// The place of the controller that a limit names.
     pub fn mention(&mut self, domain: &str, limit: &Fields) -> Option<usize> {
-        let (place, slot) = self.slot(domain, limit.text("controller")?);
-        slot.mentions.push(limit.value_span("controller"));
+        let (place, slot) = self.slot(domain, limit.text(limit::CONTROLLER)?);
+        slot.mentions.push(limit.value_span(limit::CONTROLLER));
         Some(place)
     }
 
     pub fn define(&mut self, domain: &str, document: &Fields) {
-        let items = document.list("controllers").iter();
-        for fields in items.filter_map(|item| Fields::of(item, &keys::CONTROLLER, document.report))
-        {
-            let name = fields.name();
+        for fields in document.maps(document::CONTROLLERS) {
+            let name = fields.name(controller::NAME);
             let spec = read(&fields, domain, name.unwrap_or_default());
-            let Some(name) = name.or_else(|| fields.required_text("name", "name: checkout")) else {
+            let Some(name) = name.or_else(|| fields.required_text(controller::NAME)) else {
                 continue;
             };
             let (place, slot) = self.slot(domain, name);
@@ -59,7 +57,7 @@ impl Controllers {
                     Quoted(name),
                     fields.report.locate(first)
                 );
-                fields.forbid("name", &reason, "rename one");
+                fields.forbid(controller::NAME, &reason, "rename one");
             } else if place >= MAX_CONTROLLERS {
                 fields.report.add(
                     fields.span,
@@ -101,27 +99,40 @@ impl Controllers {
 }
 
 fn read(fields: &Fields, domain: &str, name: &str) -> Option<Spec> {
-    let steps =
-        fields.has("law").then(|| fields.choice("law", &[("capacity", false), ("step", true)]));
-    let law = if steps.unwrap_or(Some(false))? {
-        let size = fields.number("step", RATES).unwrap_or(1.0);
-        LawSpec::Step { size, interval: fields.duration("interval").unwrap_or(SECOND) }
+    let law = if fields.has(controller::LAW) {
+        fields.choice(controller::LAW)?
     } else {
-        for key in ["step", "interval"] {
-            fields.forbid(key, "has no meaning for this law", "remove it, or set `law: step`");
-        }
-        LawSpec::Capacity
+        LawName::Capacity
     };
-    if law == LawSpec::Capacity || fields.has("target") {
-        fields.one_of(&["signal"], "signal: utilization");
+    let law = match law {
+        LawName::Step => {
+            let size = fields.number(controller::STEP).unwrap_or(1.0);
+            LawSpec::Step {
+                size,
+                interval: fields.duration(controller::INTERVAL).unwrap_or(SECOND),
+            }
+        }
+        LawName::Capacity => {
+            for key in [controller::STEP as &kinds::Key, controller::INTERVAL] {
+                fields.forbid(key, "has no meaning for this law", "remove it, or set `law: step`");
+            }
+            LawSpec::Capacity
+        }
+    };
+    if law == LawSpec::Capacity || fields.has(controller::TARGET) {
+        fields.one_of(&[controller::SIGNAL], "signal: utilization");
     }
     let signal = fields
-        .choice("signal", &Signal::NAMED)
+        .choice(controller::SIGNAL)
         .and_then(|signal| Some((signal, target(fields, signal)?)));
-    let min_rate = fields.number("min_rate", RATES);
-    let max_rate = fields.number(fields.one_of(&["max_rate"], "max_rate: 1000")?, RATES)?;
+    let min_rate = fields.number(controller::MIN_RATE);
+    let max_rate = fields.number(fields.one_of(&[controller::MAX_RATE], "max_rate: 1000")?)?;
     if min_rate > Some(max_rate) {
-        fields.forbid("min_rate", "is above `max_rate`", "both are hits a second; swap them");
+        fields.forbid(
+            controller::MIN_RATE,
+            "is above `max_rate`",
+            "both are hits a second; swap them",
+        );
     }
     let mut identity = Identity::default();
     [domain, name].iter().for_each(|part| identity.push_shared(part.as_bytes()));
@@ -130,11 +141,13 @@ fn read(fields: &Fields, domain: &str, name: &str) -> Option<Spec> {
 }
 
 fn target(fields: &Fields, signal: Signal) -> Option<f64> {
+    let fraction = |range| fields.number(&controller::TARGET.read_as(Number(range)));
+    let latency = controller::TARGET.read_as(kinds::Duration);
     match signal {
-        Signal::Utilization => fields.number("target", 0.1..=0.99).or(Some(0.9)),
-        Signal::ErrorRate => fields.number("target", 0.0001..=0.9).or(Some(0.05)),
+        Signal::Utilization => fraction(0.1..=0.99).or(Some(0.9)),
+        Signal::ErrorRate => fraction(0.0001..=0.9).or(Some(0.05)),
         Signal::Latency => Some(
-            fields.duration(fields.one_of(&["target"], "target: 150ms")?)? as f64 / SECOND as f64,
+            fields.duration(fields.one_of(&[&latency], "target: 150ms")?)? as f64 / SECOND as f64,
         ),
     }
 }

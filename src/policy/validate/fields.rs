@@ -1,8 +1,9 @@
 //! Reads the values of one map by type. A bad value is reported, and read as none.
 
-use std::ops::RangeInclusive;
-
-use super::keys::{PLACES, Place};
+use super::keys::PLACES;
+use super::kinds::{
+    self, Bits, Choice, Choices, Count, Flag, Key, List, Map, Number, Place, RequiredText, Text,
+};
 use super::scalar;
 use crate::policy::document::{Node, Quoted, Report, Span, Value};
 use crate::time::{MAX_WINDOW, MILLISECOND, Micros, micros, parse_duration};
@@ -19,7 +20,7 @@ pub(in crate::policy) struct Fields<'a> {
 impl<'a> Fields<'a> {
     /// Checks that `node` is a map with only the keys of its `place`.
     pub fn of(node: &'a Node, place: &'static Place, report: &'a Report) -> Option<Self> {
-        let all_keys = || format!("{} takes {}", place.name, list(place.keys.iter().copied()));
+        let all_keys = || format!("{} takes {}", place.name, list(place.names()));
         let Value::Map(pairs) = &node.value else {
             let message = format!("{} must be a map, but this is {}", place.name, node.describe());
             return report.fail(node.span, message, all_keys());
@@ -27,12 +28,12 @@ impl<'a> Fields<'a> {
         let mut misspelt = Vec::new();
         for (key, _) in pairs.iter() {
             let text = key.text().unwrap_or_default();
-            if place.keys.contains(&text) {
+            if place.has(text) {
                 continue;
             }
-            let help = if let Some(home) = PLACES.iter().find(|home| home.keys.contains(&text)) {
+            let help = if let Some(home) = PLACES.iter().find(|home| home.has(text)) {
                 format!("it belongs in {}; check its indentation", home.name)
-            } else if let Some(meant) = nearest(text, place.keys.iter().copied()) {
+            } else if let Some(meant) = nearest(text, place.names()) {
                 misspelt.push(meant);
                 format!("did you mean `{meant}`?")
             } else {
@@ -48,31 +49,32 @@ impl<'a> Fields<'a> {
         Some(Self { report, span, place, pairs, misspelt })
     }
 
-    fn pair(&self, key: &str) -> Option<&'a (Node, Node)> {
-        self.pairs.iter().find(|(name, _)| name.text() == Some(key))
+    fn pair(&self, key: &Key<impl ?Sized>) -> Option<&'a (Node, Node)> {
+        debug_assert!(self.place.has(key.name), "{} has no `{}`", self.place.name, key.name);
+        self.pairs.iter().find(|(name, _)| name.text() == Some(key.name))
     }
 
     /// The value of `key`. A null one counts as absent.
-    pub fn get(&self, key: &str) -> Option<&'a Node> {
+    pub fn get(&self, key: &Key<impl ?Sized>) -> Option<&'a Node> {
         self.pair(key).map(|(_, value)| value).filter(|value| !value.is_null())
     }
 
-    pub fn has(&self, key: &str) -> bool {
+    pub fn has(&self, key: &Key<impl ?Sized>) -> bool {
         self.get(key).is_some()
     }
 
-    pub fn key_span(&self, key: &str) -> Span {
+    pub fn key_span(&self, key: &Key<impl ?Sized>) -> Span {
         self.pair(key).map_or(self.span, |(key, _)| key.span)
     }
 
-    pub fn value_span(&self, key: &str) -> Span {
+    pub fn value_span(&self, key: &Key<impl ?Sized>) -> Span {
         self.get(key).map_or_else(|| self.key_span(key), |value| value.span)
     }
 
     /// Reports a mistake at `key`.
     pub fn fail<T>(
         &self,
-        key: &str,
+        key: &Key<impl ?Sized>,
         message: impl Into<String>,
         help: impl Into<String>,
     ) -> Option<T> {
@@ -80,25 +82,26 @@ impl<'a> Fields<'a> {
     }
 
     /// Reports `key` if it is there.
-    pub fn forbid(&self, key: &str, reason: &str, help: &str) {
+    pub fn forbid(&self, key: &Key<impl ?Sized>, reason: &str, help: &str) {
         if self.has(key) {
-            self.report.add(self.key_span(key), format!("`{key}` {reason}"), help);
+            self.report.add(self.key_span(key), format!("`{}` {reason}", key.name), help);
         }
     }
 
     /// Which one of `keys` is there. None, or more than one, is a mistake.
-    pub fn one_of(&self, keys: &[&'static str], example: &str) -> Option<&'static str> {
-        let mut present = keys.iter().filter(|key| self.has(key));
+    pub fn one_of<'k, K: ?Sized>(&self, keys: &[&'k Key<K>], example: &str) -> Option<&'k Key<K>> {
+        let mut present = keys.iter().copied().filter(|key| self.has(key));
         match (present.next(), present.next()) {
             (Some(only), None) => Some(only),
             (Some(one), Some(other)) => self.fail(
                 other,
-                format!("`{other}` cannot be used with `{one}`"),
+                format!("`{}` cannot be used with `{}`", other.name, one.name),
                 "keep one of them",
             ),
-            _ if keys.iter().any(|key| self.misspelt.contains(key)) => None,
+            _ if keys.iter().any(|key| self.misspelt.contains(&key.name)) => None,
             _ => {
-                let message = format!("{} needs {}", self.place.name, list(keys.iter().copied()));
+                let names = list(keys.iter().map(|key| key.name));
+                let message = format!("{} needs {names}", self.place.name);
                 self.fail(keys[0], message, format!("add, for example, `{example}`"))
             }
         }
@@ -107,23 +110,24 @@ impl<'a> Fields<'a> {
     /// Reads a scalar with `parse`. If that fails, the message says what was `wanted`.
     pub fn parse<T>(
         &self,
-        key: &str,
+        key: &Key<impl ?Sized>,
         parse: impl FnOnce(&'a str) -> Option<T>,
         wanted: impl FnOnce() -> String,
     ) -> Option<T> {
         let value = self.get(key)?;
         value.text().and_then(parse).or_else(|| {
-            let message = format!("`{key}` cannot be {}", value.describe());
+            let message = format!("`{}` cannot be {}", key.name, value.describe());
             self.report.fail(value.span, message, wanted())
         })
     }
 
     /// An empty text counts as absent.
-    pub fn text(&self, key: &str) -> Option<&'a str> {
+    pub fn text(&self, key: &Key<Text>) -> Option<&'a str> {
         self.parse(key, Some, || "write one piece of text".into()).filter(|text| !text.is_empty())
     }
 
-    pub fn required_text(&self, key: &'static str, example: &str) -> Option<&'a str> {
+    pub fn required_text(&self, key: &Key<RequiredText>) -> Option<&'a str> {
+        let RequiredText(example) = key.kind;
         let filled = |text: &'a str| (!text.is_empty()).then_some(text);
         self.parse(self.one_of(&[key], example)?, filled, || {
             format!("write, for example, `{example}`")
@@ -131,11 +135,11 @@ impl<'a> Fields<'a> {
     }
 
     /// A `name`, which Envoy may put in a header.
-    pub fn name(&self) -> Option<&'a str> {
-        let name = self.text("name")?;
+    pub fn name(&self, key: &Key<impl ?Sized>) -> Option<&'a str> {
+        let name = self.text(&key.read_as(Text))?;
         if name.contains(char::is_control) {
             self.forbid(
-                "name",
+                key,
                 "has a control character",
                 "Envoy puts the name in a header; remove it",
             );
@@ -143,18 +147,24 @@ impl<'a> Fields<'a> {
         Some(name)
     }
 
-    pub fn flag(&self, key: &str) -> bool {
+    pub fn flag(&self, key: &Key<Flag>) -> bool {
         self.parse(key, scalar::boolean, || "write `true` or `false`".into()).unwrap_or(false)
     }
 
-    pub fn count(&self, key: &str, range: RangeInclusive<u64>) -> Option<u64> {
+    pub fn count(&self, key: &Key<Count>) -> Option<u64> {
+        let Count(range) = &key.kind;
         let parse = |text| scalar::whole_number(text).filter(|count| range.contains(count));
         self.parse(key, parse, || {
             format!("write a whole number from {} to {}", range.start(), range.end())
         })
     }
 
-    pub fn number(&self, key: &str, range: RangeInclusive<f64>) -> Option<f64> {
+    pub fn bits(&self, key: &Key<Bits>) -> Option<u8> {
+        self.count(&key.read_as(Count(0..=key.kind.0.into())))?.try_into().ok()
+    }
+
+    pub fn number(&self, key: &Key<Number>) -> Option<f64> {
+        let Number(range) = &key.kind;
         let parse = |text: &str| {
             text.trim().replace('_', "").parse().ok().filter(|number| range.contains(number))
         };
@@ -164,7 +174,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A duration from 1 ms to a century.
-    pub fn duration(&self, key: &str) -> Option<Micros> {
+    pub fn duration(&self, key: &Key<kinds::Duration>) -> Option<Micros> {
         let parse = |text| {
             parse_duration(text)
                 .map(micros)
@@ -175,26 +185,52 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// One of a few words, in any letter case.
-    pub fn choice<T: Clone>(&self, key: &str, choices: &[(&'static str, T)]) -> Option<T> {
-        let names = || choices.iter().map(|(name, _)| *name);
+    pub fn choice<T: Copy>(&self, key: &Key<Choice<T>>) -> Option<T> {
         let text = self.get(key)?.text().unwrap_or_default().trim();
-        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
         self.parse(
             key,
-            |_| Some(chosen?.1.clone()),
-            || match nearest(text, names()) {
+            |text| key.kind.find(text),
+            || match nearest(text, key.kind.names()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
-                None => format!("write {}", list(names())),
+                None => format!("write {}", list(key.kind.names())),
             },
         )
     }
 
-    pub fn list(&self, key: &str) -> &'a [Node] {
+    pub fn choices<T: Copy>(&self, key: &Key<Choices<T>>) -> Vec<T> {
+        let Choices(choice) = &key.kind;
+        let items = match self.get(key) {
+            Some(Node { value: Value::List(items), .. }) => items,
+            Some(one) => std::slice::from_ref(one),
+            None => &[],
+        };
+        let read = |item: &Node| {
+            item.text().and_then(|text| choice.find(text)).or_else(|| {
+                let names: Vec<_> = choice.names().collect();
+                let all = format!("[{}]", names.join(", "));
+                let help = format!("write {}", list(names.into_iter().chain([all.as_str()])));
+                let message = format!("`{}` cannot be {}", key.name, item.describe());
+                self.report.fail(item.span, message, help)
+            })
+        };
+        items.iter().filter_map(read).collect()
+    }
+
+    pub fn map(&self, key: &Key<Map>) -> Option<Self> {
+        Self::of(self.get(key)?, key.kind.0, self.report)
+    }
+
+    /// The items of a list that are maps.
+    pub fn maps(&self, key: &Key<List>) -> impl Iterator<Item = Self> {
+        self.list(key).iter().filter_map(|item| Self::of(item, key.kind.0, self.report))
+    }
+
+    pub fn list(&self, key: &Key<List>) -> &'a [Node] {
         match self.get(key) {
             Some(Node { value: Value::List(items), .. }) => items,
             Some(other) => {
-                let message = format!("`{key}` must be a list, but this is {}", other.describe());
+                let message =
+                    format!("`{}` must be a list, but this is {}", key.name, other.describe());
                 self.report.add(other.span, message, "start each item with `- `");
                 &[]
             }

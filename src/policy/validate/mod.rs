@@ -4,10 +4,12 @@
 mod controller;
 pub(super) mod fields;
 pub(super) mod keys;
+pub(super) mod kinds;
 mod limit;
 mod metadata;
 mod rule;
 mod scalar;
+pub(super) mod schema;
 mod values;
 
 use hashbrown::HashMap;
@@ -89,15 +91,17 @@ struct Draft {
 
 impl Validator<'_> {
     fn document(&mut self, document: &Node, domains: &mut HashMap<Box<str>, Draft>) {
-        let Some(fields) = Fields::of(document, &keys::DOCUMENT, self.report) else { return };
-        fields.text("name");
+        let Some(fields) = Fields::of(document, &keys::document::PLACE, self.report) else {
+            return;
+        };
+        fields.text(keys::document::NAME);
         let mut nameless = Draft::default();
-        let name = fields.required_text("domain", "domain: shop");
+        let name = fields.required_text(keys::document::DOMAIN);
         self.domain = name.unwrap_or_default().into();
         self.controllers.define(&self.domain, &fields);
         let domain = match name {
             Some(name) => {
-                let at = fields.value_span("domain");
+                let at = fields.value_span(keys::document::DOMAIN);
                 let new = || Draft { declared_at: at, ..Draft::default() };
                 let domain = domains.entry(name.into()).or_insert_with(new);
                 if domain.declared_at == at || self.options.merge_domains {
@@ -112,6 +116,6 @@ impl Validator<'_> {
             }
             None => &mut nameless,
         };
-        self.rules(&fields, &mut domain.siblings, None, 1);
+        self.rules(fields.maps(keys::document::DESCRIPTORS), &mut domain.siblings, None, 1);
     }
 }

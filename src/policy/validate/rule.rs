@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use ipnet::IpNet;
 
-use super::{Validator, fields::Fields, keys, metadata, values};
+use super::{Validator, fields::Fields, keys::descriptor, metadata, values};
 use crate::MAX_ENTRIES;
 use crate::policy::credentials;
 use crate::policy::document::{Quoted, Span};
@@ -30,17 +30,16 @@ enum Claim {
 }
 
 impl Validator<'_> {
-    /// Reads the `descriptors` of `parent`, which are `depth` entries down.
-    pub(super) fn rules(
+    /// Reads the items of a `descriptors` list, which are `depth` entries down.
+    pub(super) fn rules<'a>(
         &mut self,
-        parent: &Fields,
+        items: impl Iterator<Item = Fields<'a>>,
         siblings: &mut Siblings,
         above: Option<&Arc<RulePath>>,
         depth: usize,
     ) {
-        for item in parent.list("descriptors") {
+        for fields in items {
             give_way();
-            let Some(fields) = Fields::of(item, &keys::RULE, self.report) else { continue };
             if depth > MAX_ENTRIES {
                 let message = format!("descriptors are nested more than {MAX_ENTRIES} deep");
                 self.report.add(fields.span, message, "no request can reach this rule; remove it");
@@ -57,14 +56,20 @@ impl Validator<'_> {
         above: Option<&Arc<RulePath>>,
         depth: usize,
     ) -> Option<Rule> {
-        let key = fields.required_text("key", "key: user");
+        let key = fields.required_text(descriptor::KEY);
         let selector = values::selector(fields);
         let (fold, prefix) = (values::fold(fields), values::prefix(fields));
         let mut limits = self.limits(fields);
-        let metadata = fields.get("metadata").and_then(|node| metadata::read(node, self.report));
-        let [shared, shadow, quota, detailed_metric, value_to_metric] =
-            ["share_threshold", "shadow_mode", "quota_mode", "detailed_metric", "value_to_metric"]
-                .map(|key| fields.flag(key));
+        let metadata =
+            fields.get(descriptor::METADATA).and_then(|node| metadata::read(node, self.report));
+        let [shared, shadow, quota, detailed_metric, value_to_metric] = [
+            descriptor::SHARE_THRESHOLD,
+            descriptor::SHADOW_MODE,
+            descriptor::QUOTA_MODE,
+            descriptor::DETAILED_METRIC,
+            descriptor::VALUE_TO_METRIC,
+        ]
+        .map(|key| fields.flag(key));
         let value = selector.as_ref().map(Selector::label).unwrap_or_default();
         let path = Arc::new(RulePath::new(
             &self.domain,
@@ -76,16 +81,20 @@ impl Validator<'_> {
         ));
         limits.limits.iter_mut().for_each(|limit| limit.id = path.id.with(limit.tag));
         let mut children = Siblings::default();
-        self.rules(fields, &mut children, Some(&path), depth + 1);
+        self.rules(fields.maps(descriptor::DESCRIPTORS), &mut children, Some(&path), depth + 1);
 
         let (key, selector) = (key?, selector?);
         if key.contains('*') {
-            fields.forbid("cidr", "cannot be used with a `*` in the key", "name the key in full");
+            fields.forbid(
+                descriptor::CIDR,
+                "cannot be used with a `*` in the key",
+                "name the key in full",
+            );
         } else if shared && matches!(selector, Selector::Exact(_) | Selector::Any) {
-            let label = label(key, fields.text("value").unwrap_or_default());
+            let label = label(key, fields.text(descriptor::VALUE).unwrap_or_default());
             let reason = format!("needs a `*` or a `cidr`, and the rule {label} has neither");
             fields.forbid(
-                "share_threshold",
+                descriptor::SHARE_THRESHOLD,
                 &reason,
                 "`value: \"*\"` gives all values one counter",
             );
@@ -93,7 +102,7 @@ impl Validator<'_> {
         if shared {
             let reason =
                 "cannot be used with `share_threshold`, which gives all values one counter";
-            fields.forbid("prefix", reason, "keep one of them");
+            fields.forbid(descriptor::PREFIX, reason, "keep one of them");
         }
         Some(Rule {
             path,

@@ -2,15 +2,16 @@
 
 use ipnet::IpNet;
 
-use super::{fields::Fields, keys};
+use super::fields::Fields;
+use super::keys::{descriptor, prefix};
 use crate::policy::document::{Node, Value};
 use crate::policy::rules::address::{self, Prefix};
 use crate::policy::rules::{Fold, Selector, Wildcard};
 
 pub(super) fn selector(fields: &Fields) -> Option<Selector> {
-    match (fields.text("value"), fields.get("cidr")) {
+    match (fields.text(descriptor::VALUE), fields.get(descriptor::CIDR)) {
         (Some(_), Some(_)) => {
-            fields.fail("cidr", "`cidr` cannot be used with `value`", "keep one of them")
+            fields.fail(descriptor::CIDR, "`cidr` cannot be used with `value`", "keep one of them")
         }
         (Some(value), None) if value.contains('*') => {
             Some(Selector::Wildcard(Wildcard::new(value)))
@@ -39,33 +40,27 @@ fn range(node: &Node, fields: &Fields) -> Option<IpNet> {
 
 pub(super) fn prefix(rule: &Fields) -> Option<Prefix> {
     let usual = Prefix::default();
-    let Some(node) = rule.get("prefix") else { return rule.has("cidr").then_some(usual) };
-    let fields = Fields::of(node, &keys::PREFIX, rule.report)?;
-    let length = |key, most, usual| fields.count(key, 0..=most).map_or(usual, |bits| bits as u8);
-    Some(Prefix { v4: length("v4", 32, usual.v4), v6: length("v6", 128, usual.v6) })
+    if !rule.has(descriptor::PREFIX) {
+        return rule.has(descriptor::CIDR).then_some(usual);
+    }
+    let fields = rule.map(descriptor::PREFIX)?;
+    Some(Prefix {
+        v4: fields.bits(prefix::V4).unwrap_or(usual.v4),
+        v6: fields.bits(prefix::V6).unwrap_or(usual.v6),
+    })
 }
 
 pub(super) fn fold(rule: &Fields) -> Fold {
-    let Some(node) = rule.get("fold") else { return Fold::NONE };
-    if rule.has("cidr") {
-        rule.forbid("fold", "has no meaning for `cidr`, which reads any spelling", "remove it");
+    if rule.has(descriptor::CIDR) {
+        rule.forbid(
+            descriptor::FOLD,
+            "has no meaning for `cidr`, which reads any spelling",
+            "remove it",
+        );
         return Fold::NONE;
     }
-    let items = match &node.value {
-        Value::List(items) => items,
-        _ => std::slice::from_ref(node),
-    };
-    let mut fold = Fold::NONE;
-    for item in items {
-        match item.text().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-            "case" => fold.case = true,
-            "trailing_slash" => fold.trailing_slash = true,
-            _ => rule.report.add(
-                item.span,
-                format!("`fold` cannot be {}", item.describe()),
-                "write `case`, `trailing_slash` or `[case, trailing_slash]`",
-            ),
-        }
-    }
-    fold
+    rule.choices(descriptor::FOLD).into_iter().fold(Fold::NONE, |all, one| Fold {
+        case: all.case || one.case,
+        trailing_slash: all.trailing_slash || one.trailing_slash,
+    })
 }

@@ -6,6 +6,7 @@ use pbjson_types::value::Kind;
 
 use self::overlay::Overlay;
 use super::document::{Node, Report, Span, Value, yaml};
+use super::validate::keys::{descriptor, document, limit, replaced};
 use super::{Mistakes, Options, Policy, Source, credentials, validate};
 use crate::proto::rate_limit_response::rate_limit::Unit;
 use crate::proto::xds::{RateLimitConfig, RateLimitDescriptor, RateLimitPolicy};
@@ -44,9 +45,9 @@ impl Converter<'_> {
         let rules =
             resource.descriptors.iter().map(|rule| self.rule(rule, &resource.domain, [""; 2]));
         let fields = [
-            ("domain", at.text(&resource.domain)),
-            ("descriptors", at.list(rules)),
-            ("controllers", at.list(self.overlay.controllers(&resource.domain))),
+            (document::DOMAIN.name, at.text(&resource.domain)),
+            (document::DESCRIPTORS.name, at.list(rules)),
+            (document::CONTROLLERS.name, at.list(self.overlay.controllers(&resource.domain))),
         ];
         at.map(fields)
     }
@@ -60,28 +61,29 @@ impl Converter<'_> {
         let shown = below(above[1], &credentials::redact(&rule.key, &rule.value));
         let at = self.report.place(format!("xDS domain {domain:?}, rule {shown:?}"));
         let flags = [
-            ("shadow_mode", rule.shadow_mode),
-            ("detailed_metric", rule.detailed_metric),
-            ("quota_mode", rule.quota_mode),
+            (descriptor::SHADOW_MODE.name, rule.shadow_mode),
+            (descriptor::DETAILED_METRIC.name, rule.detailed_metric),
+            (descriptor::QUOTA_MODE.name, rule.quota_mode),
         ];
-        let mut fields = vec![("key", at.text(&rule.key)), ("value", at.text(&rule.value))];
+        let mut fields = vec![
+            (descriptor::KEY.name, at.text(&rule.key)),
+            (descriptor::VALUE.name, at.text(&rule.value)),
+        ];
         fields.extend(
             flags.into_iter().filter(|(_, set)| *set).map(|(key, _)| (key, at.plain(true))),
         );
         fields.extend(self.overlay.rule_keys(domain, &path));
         fields.push((
-            "descriptors",
+            descriptor::DESCRIPTORS.name,
             at.list(rule.descriptors.iter().map(|child| self.rule(child, domain, [&path, &shown]))),
         ));
-        fields.extend(
-            rule.metadata
-                .clone()
-                .map(|metadata| ("metadata", free_form(&Some(Kind::StructValue(metadata)), at))),
-        );
+        fields.extend(rule.metadata.clone().map(|metadata| {
+            (descriptor::METADATA.name, free_form(&Some(Kind::StructValue(metadata)), at))
+        }));
         fields.extend(rule.rate_limit.as_ref().map(|it| {
             let limit = limit(it, at);
             (
-                "rate_limit",
+                descriptor::RATE_LIMIT.name,
                 if it.unlimited { limit } else { self.overlay.apply(limit, domain, &path) },
             )
         }));
@@ -93,14 +95,17 @@ fn limit(limit: &RateLimitPolicy, at: Span) -> Node {
     let unit =
         Unit::try_from(limit.unit).map_or(limit.unit.to_string(), |unit| unit.as_str_name().into());
     at.map([
-        ("unit", at.text(&unit)),
-        ("requests_per_unit", at.plain(limit.requests_per_unit)),
-        ("unlimited", at.plain(limit.unlimited)),
-        ("name", at.text(&limit.name)),
+        (limit::UNIT.name, at.text(&unit)),
+        (limit::REQUESTS_PER_UNIT.name, at.plain(limit.requests_per_unit)),
+        (limit::UNLIMITED.name, at.plain(limit.unlimited)),
+        (limit::NAME.name, at.text(&limit.name)),
         (
-            "replaces",
+            limit::REPLACES.name,
             at.list(
-                limit.replaces.iter().map(|replaced| at.map([("name", at.text(&replaced.name))])),
+                limit
+                    .replaces
+                    .iter()
+                    .map(|replaced| at.map([(replaced::NAME.name, at.text(&replaced.name))])),
             ),
         ),
     ])

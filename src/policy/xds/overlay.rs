@@ -2,7 +2,10 @@
 
 use crate::policy::document::{Node, Report, Value};
 use crate::policy::rules::Wildcard;
-use crate::policy::validate::{fields::Fields, keys};
+use crate::policy::validate::keys::{
+    AlgorithmName, descriptor, document, limit, overlay, overlay_rule,
+};
+use crate::policy::validate::{fields::Fields, kinds::Key};
 
 pub(super) struct Overlay(Vec<Section>);
 
@@ -20,39 +23,30 @@ struct OverlayRule {
 }
 
 /// The keys that go to the rule itself, and not to its limit.
-const RULE_KEYS: [&str; 2] = ["prefix", "fold"];
+static RULE_KEYS: [&Key; 2] = [overlay_rule::PREFIX, overlay_rule::FOLD];
 
 impl Overlay {
     pub fn read(documents: &[Node], report: &Report) -> Self {
-        let rule = |item| {
-            let fields = Fields::of(item, &keys::OVERLAY_RULE, report)?;
-            let pattern = fields.required_text("match", "match: \"*\"");
+        let rule = |fields: Fields| {
+            let pattern = fields.required_text(overlay_rule::MATCH);
             if !RULE_KEYS.iter().any(|key| fields.has(key)) {
-                fields.one_of(&["rate_limit"], "rate_limit: {algorithm: token_bucket}");
+                fields.one_of(&[overlay_rule::RATE_LIMIT], "rate_limit: {algorithm: token_bucket}");
             }
-            let limit = fields
-                .get("rate_limit")
-                .filter(|limit| Fields::of(limit, &keys::LIMIT, report).is_some());
-            let keys = (RULE_KEYS.into_iter().map(|key| (key, fields.get(key))))
-                .chain([("rate_limit", limit)])
+            let limit =
+                fields.map(overlay_rule::RATE_LIMIT).and(fields.get(overlay_rule::RATE_LIMIT));
+            let keys = (RULE_KEYS.into_iter().map(|key| (key.name, fields.get(key))))
+                .chain([(overlay_rule::RATE_LIMIT.name, limit)])
                 .filter_map(|(key, node)| Some((key, node?.clone())));
             Some(OverlayRule { paths: Wildcard::new(pattern?), keys: keys.collect() })
         };
-        let section = |fields: Fields<'_>| Section {
-            domains: Wildcard::new(fields.text("domain").unwrap_or("*")),
-            controllers: fields.list("controllers").into(),
-            rules: Vec::new(),
+        let section = |fields: Fields| Section {
+            rules: fields.maps(overlay::RULES).filter_map(rule).collect(),
+            domains: Wildcard::new(fields.text(overlay::DOMAIN).unwrap_or("*")),
+            controllers: fields.list(overlay::CONTROLLERS).into(),
         };
         let sections =
-            documents.iter().filter_map(|document| Fields::of(document, &keys::OVERLAY, report));
-        Self(
-            sections
-                .map(|fields| Section {
-                    rules: fields.list("rules").iter().filter_map(rule).collect(),
-                    ..section(fields)
-                })
-                .collect(),
-        )
+            documents.iter().filter_map(|document| Fields::of(document, &overlay::PLACE, report));
+        Self(sections.map(section).collect())
     }
 
     pub fn controllers(&self, domain: &str) -> impl Iterator<Item = Node> {
@@ -61,33 +55,39 @@ impl Overlay {
 
     /// `limit`, with the keys of the first pattern that matches its rule.
     pub fn apply(&self, limit: Node, domain: &str, path: &str) -> Node {
-        match self.first("rate_limit", domain, path) {
+        match self.first(overlay_rule::RATE_LIMIT.name, domain, path) {
             Some(keys) => merge(&limit, keys),
             None => limit,
         }
     }
 
     pub fn rule_keys(&self, domain: &str, path: &str) -> impl Iterator<Item = (&str, Node)> {
-        RULE_KEYS.into_iter().filter_map(|key| Some((key, self.first(key, domain, path)?.clone())))
+        RULE_KEYS
+            .into_iter()
+            .filter_map(|key| Some((key.name, self.first(key.name, domain, path)?.clone())))
     }
 
     /// A document in which each of the overlay's rules is applied to some limit.
     pub fn samples(&self, report: &Report) -> impl Iterator<Item = Node> {
         let at = report.place("the overlay".into());
-        let limit = at.map([("unit", at.text("day")), ("requests_per_unit", at.plain(1))]);
+        let limit = at.map([
+            (limit::UNIT.name, at.text("day")),
+            (limit::REQUESTS_PER_UNIT.name, at.plain(1)),
+        ]);
         self.0.iter().enumerate().map(move |(number, section)| {
             let rule = |(number, rule): (usize, &OverlayRule)| {
                 let keys = rule.keys.iter().map(|(key, node)| {
-                    (*key, if *key == "rate_limit" { merge(&limit, node) } else { node.clone() })
+                    let is_limit = *key == overlay_rule::RATE_LIMIT.name;
+                    (*key, if is_limit { merge(&limit, node) } else { node.clone() })
                 });
-                at.map(keys.chain([("key", at.plain(number))]))
+                at.map(keys.chain([(descriptor::KEY.name, at.plain(number))]))
             };
             let (rules, controllers) =
                 (section.rules.iter().enumerate().map(rule), section.controllers.iter().cloned());
             at.map([
-                ("domain", at.plain(number)),
-                ("descriptors", at.list(rules)),
-                ("controllers", at.list(controllers)),
+                (document::DOMAIN.name, at.plain(number)),
+                (document::DESCRIPTORS.name, at.list(rules)),
+                (document::CONTROLLERS.name, at.list(controllers)),
             ])
         })
     }
@@ -109,15 +109,21 @@ fn merge(limit: &Node, keys: &Node) -> Node {
     let (Value::Map(theirs), Value::Map(ours)) = (&limit.value, &keys.value) else {
         return limit.clone();
     };
-    let displaced = |name: Option<&str>| {
-        ours.iter().any(|(key, value)| match (name, key.text()) {
-            (Some("requests_per_unit"), Some("limit")) | (Some("unit"), Some("window")) => true,
-            (Some("unit"), Some("algorithm")) => {
-                value.text().is_some_and(|it| it.trim().eq_ignore_ascii_case("concurrency"))
-            }
-            (name, key) => name == key,
-        })
+    let displaces = |(key, value): &(Node, Node), theirs: Option<&str>| {
+        let is = |name| key.text() == Some(name);
+        let algorithm = || limit::ALGORITHM.kind.find(value.text()?);
+        let other_spelling = if is(limit::LIMIT.name) {
+            Some(limit::REQUESTS_PER_UNIT.name)
+        } else if is(limit::WINDOW.name)
+            || is(limit::ALGORITHM.name) && algorithm() == Some(AlgorithmName::Concurrency)
+        {
+            Some(limit::UNIT.name)
+        } else {
+            None
+        };
+        theirs == key.text() || other_spelling.is_some_and(|it| theirs == Some(it))
     };
+    let displaced = |name: Option<&str>| ours.iter().any(|pair| displaces(pair, name));
     let kept = theirs.iter().filter(|(key, _)| !displaced(key.text()));
     Node { span: keys.span, value: Value::Map(ours.iter().chain(kept).cloned().collect()) }
 }
