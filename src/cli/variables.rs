@@ -6,38 +6,26 @@ use clap::{Arg, Command};
 
 use super::values;
 
-/// Flags under these headings are named after envoyproxy/ratelimit's variables, and read them too.
-pub(super) const POLICY: &str = "Reading policies";
-pub(super) const DECISIONS: &str = "Decisions";
-pub(super) const REPLIES: &str = "Replies";
-pub(super) const TELEMETRY: &str = "Logs, metrics and traces";
-
-/// `--some-flag` reads `WEIR_SOME_FLAG`. An empty variable counts as unset.
+/// `--some-flag` reads `WEIR_SOME_FLAG`. If that is unset, it reads the variable of
+/// envoyproxy/ratelimit that its `env` attribute names. An empty variable counts as unset.
 pub(super) fn bind(command: Command) -> Command {
     command.mut_subcommands(bind).mut_args(|arg| {
-        let Some(name) = name(&arg) else { return arg };
+        let Some(flag) = arg.get_long() else { return arg };
         let is_set = |name: &str| values::variable(name).is_some();
-        let ours = format!("WEIR_{name}");
-        if inherited_name(&arg).is_some() && !is_set(&ours) && is_set(&name) {
-            arg.env(name)
+        let ours = format!("WEIR_{}", flag.replace('-', "_").to_uppercase());
+        if !is_set(&ours) && inherited_name(&arg).is_some_and(is_set) {
+            arg
         } else if is_set(&ours) || env::var_os(&ours).is_none() {
             arg.env(ours)
         } else {
-            arg
+            arg.env(None)
         }
     })
 }
 
-fn name(arg: &Arg) -> Option<String> {
-    arg.get_long().map(|flag| flag.replace('-', "_").to_uppercase())
-}
-
-/// The variable of envoyproxy/ratelimit that a flag reads too.
-pub(super) fn inherited_name(arg: &Arg) -> Option<String> {
-    name(arg).filter(|_| {
-        arg.get_help_heading()
-            .is_some_and(|it| [POLICY, DECISIONS, REPLIES, TELEMETRY].contains(&it))
-    })
+/// The variable of envoyproxy/ratelimit that a flag declares. [`bind`] may replace it.
+pub(super) fn inherited_name(arg: &Arg) -> Option<&str> {
+    arg.get_env()?.to_str()
 }
 
 /// Makes a flag that works alone, as `--flag=false`, and by a variable spelt as Go reads them.

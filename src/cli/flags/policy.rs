@@ -6,23 +6,23 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum, builder::PossibleValue};
 
-use crate::cli::variables::{POLICY, Switch};
+use crate::cli::variables::Switch;
 use crate::policy::{DefaultAlgorithm, Options, Policy};
 
 #[derive(Args)]
-#[command(next_help_heading = POLICY)]
+#[command(next_help_heading = "Reading policies")]
 pub(in crate::cli) struct PolicyFlags {
     /// Join documents that name the same domain
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "MERGE_DOMAIN_CONFIG", switch(), default_value = "false")]
     merge_domain_config: bool,
     /// The algorithm of the limits that name none
     #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Algorithms")]
     default_algorithm: Option<DefaultAlgorithm>,
     /// Skip files and directories whose names start with a dot
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "RUNTIME_IGNOREDOTFILES", switch(), default_value = "false")]
     runtime_ignoredotfiles: bool,
     /// Make `unit: month` the UTC calendar month, not 30 days
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "USE_CALENDAR_MONTH_RATE_LIMIT", switch(), default_value = "false")]
     use_calendar_month_rate_limit: bool,
 }
 

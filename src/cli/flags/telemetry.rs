@@ -7,10 +7,12 @@ use clap::Args;
 use tracing::level_filters::LevelFilter;
 
 use crate::cli::values;
-use crate::cli::variables::{Switch, TELEMETRY};
+use crate::cli::variables::Switch;
 use crate::net::Address;
 use crate::telemetry::ratelimit::{Mogrifier, StatsdConfig, StatsdProtocol};
 use crate::telemetry::{self, LogFormat, TraceConfig, TraceProtocol};
+
+const HEADING: &str = "Logs, metrics and traces";
 
 /// The variables that Datadog's clients turn into tags.
 const DATADOG_TAGS: [(&str, &str); 4] = [
@@ -21,13 +23,13 @@ const DATADOG_TAGS: [(&str, &str); 4] = [
 ];
 
 #[derive(Args)]
-#[command(next_help_heading = TELEMETRY)]
+#[command(next_help_heading = HEADING)]
 pub(in crate::cli) struct LogFlags {
     /// error, warn, info or debug; debug logs a sample of the calls
-    #[arg(long, default_value = "info", value_parser = log_level)]
+    #[arg(long, env = "LOG_LEVEL", default_value = "info", value_parser = log_level)]
     log_level: LevelFilter,
     /// How log lines are written
-    #[arg(long, default_value = "text", ignore_case = true)]
+    #[arg(long, env = "LOG_FORMAT", default_value = "text", ignore_case = true)]
     log_format: LogFormat,
 }
 
@@ -46,43 +48,43 @@ fn log_level(name: &str) -> Result<LevelFilter, &'static str> {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = TELEMETRY)]
+#[command(next_help_heading = HEADING)]
 pub(in crate::cli) struct MetricsFlags {
     /// Also serve envoyproxy/ratelimit's Prometheus metrics, on a listener of their own
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "USE_PROMETHEUS", switch(), default_value = "false")]
     use_prometheus: bool,
     /// That listener; :PORT means every interface
-    #[arg(long, default_value = "127.0.0.1:9090", value_parser = values::listen_address)]
+    #[arg(long, env = "PROMETHEUS_ADDR", default_value = "127.0.0.1:9090", value_parser = values::listen_address)]
     prometheus_addr: Address,
     /// Their path
-    #[arg(long, default_value = "/metrics")]
+    #[arg(long, env = "PROMETHEUS_PATH", default_value = "/metrics")]
     prometheus_path: String,
     /// The part of a limit from which they count hits as near it
-    #[arg(long, default_value = "0.8", value_parser = values::fraction)]
+    #[arg(long, env = "NEAR_LIMIT_RATIO", default_value = "0.8", value_parser = values::fraction)]
     pub near_limit_ratio: f64,
     /// Send them to StatsD
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "USE_STATSD", switch(), default_value = "false")]
     use_statsd: bool,
     /// Send them to DogStatsD instead, over UDP
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "USE_DOG_STATSD", switch(), default_value = "false")]
     use_dog_statsd: bool,
     /// The names of rewriting rules, each in `DOG_STATSD_MOGRIFIER_<name>_PATTERN`, _NAME and _TAGS
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, env = "USE_DOG_STATSD_MOGRIFIERS", value_delimiter = ',')]
     use_dog_statsd_mogrifiers: Vec<String>,
     /// StatsD's host
-    #[arg(long, default_value = "localhost")]
+    #[arg(long, env = "STATSD_HOST", default_value = "localhost")]
     statsd_host: String,
     /// Its port
-    #[arg(long, default_value = "8125")]
+    #[arg(long, env = "STATSD_PORT", default_value = "8125")]
     statsd_port: u16,
     /// How StatsD is reached
-    #[arg(long, default_value = "tcp", ignore_case = true)]
+    #[arg(long, env = "STATSD_PROTOCOL", default_value = "tcp", ignore_case = true)]
     statsd_protocol: StatsdProtocol,
     /// How often they are sent
-    #[arg(long, default_value = "10s", value_parser = values::positive_duration)]
+    #[arg(long, env = "STATS_FLUSH_INTERVAL", default_value = "10s", value_parser = values::positive_duration)]
     stats_flush_interval: Duration,
     /// Tags to send with them, as KEY:VALUE,KEY:VALUE
-    #[arg(long, value_parser = values::labels)]
+    #[arg(long, env = "EXTRA_TAGS", value_parser = values::labels)]
     extra_tags: Option<values::Pairs>,
 }
 
@@ -132,25 +134,25 @@ fn mogrifier(name: &str) -> anyhow::Result<Mogrifier> {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = TELEMETRY)]
+#[command(next_help_heading = HEADING)]
 pub(in crate::cli) struct TraceFlags {
     /// Send a span for each call by OTLP, to OTEL_EXPORTER_OTLP_ENDPOINT
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "TRACING_ENABLED", switch(), default_value = "false")]
     tracing_enabled: bool,
     /// How spans are sent
-    #[arg(long, default_value = "http", ignore_case = true)]
+    #[arg(long, env = "TRACING_EXPORTER_PROTOCOL", default_value = "http", ignore_case = true)]
     tracing_exporter_protocol: TraceProtocol,
     /// The part of the calls outside any trace that start one
-    #[arg(long, default_value = "1", value_parser = values::fraction)]
+    #[arg(long, env = "TRACING_SAMPLING_RATE", default_value = "1", value_parser = values::fraction)]
     tracing_sampling_rate: f64,
     /// The spans' service.name
-    #[arg(long, default_value = "weir")]
+    #[arg(long, env = "TRACING_SERVICE_NAME", default_value = "weir")]
     tracing_service_name: String,
     /// Their service.namespace
-    #[arg(long)]
+    #[arg(long, env = "TRACING_SERVICE_NAMESPACE")]
     tracing_service_namespace: Option<String>,
     /// Their service.instance.id
-    #[arg(long)]
+    #[arg(long, env = "TRACING_SERVICE_INSTANCE_ID")]
     tracing_service_instance_id: Option<String>,
 }
 

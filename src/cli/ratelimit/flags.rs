@@ -50,7 +50,7 @@ pub(super) fn read() -> Result<Serve> {
     Ok(Serve::from_arg_matches(&read_with(&|switch| switches.get_flag(switch)))?)
 }
 
-pub(super) fn command() -> Command {
+fn command() -> Command {
     let with_default =
         |command: Command, (flag, value)| command.mut_arg(flag, |arg| arg.default_value(value));
     let command = DEFAULTS

@@ -159,6 +159,8 @@ mod tests {
     use std::cell::RefCell;
     use std::collections::BTreeSet;
 
+    use clap::Args;
+
     use super::*;
     use crate::cli::variables;
 
@@ -197,7 +199,8 @@ mod tests {
         }
         let mut read = read.into_inner();
         read.retain(|name| !name.starts_with("WEIR_"));
-        read.extend(flags::command().get_arguments().filter_map(variables::inherited_name));
+        let serve = Serve::augment_args(clap::Command::new("serve"));
+        read.extend(serve.get_arguments().filter_map(variables::inherited_name).map(Into::into));
         let listed: BTreeSet<_> = &documented("honoured") | &documented("refused");
         let listed = listed.into_iter().filter(|name| !name.contains('*')).collect();
         assert_eq!(read.symmetric_difference(&listed).collect::<Vec<_>>(), [""; 0]);
