@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::metrics::Failures;
+use super::Failures;
 use crate::threads::PerThread;
 use crate::time::{Clock, SystemClock, micros};
 

@@ -1,12 +1,8 @@
 //! `/metrics`.
 
-mod failures;
-
-pub(crate) use failures::{Failures, Reason};
-
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Meters, exposition::Exposition, meters::Attempts};
+use super::{Failures, Meters, Reason, exposition::Exposition, meters::Attempts};
 use crate::stats::{Count, Kind};
 use crate::{ControllerStatus, Engine};
 
@@ -24,7 +20,7 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
         "Calls that were not decided because they were invalid.",
     )
     .sample(&[], meters.invalid_requests.load(Relaxed));
-    meters.failures.expose(&mut out);
+    failures(&mut out, &meters.failures);
 
     let memory = engine.memory_use();
     out.gauge("weir_keys", "Counters in memory.").sample(&[], memory.counters);
@@ -59,6 +55,22 @@ pub(crate) fn prometheus(engine: &Engine, meters: &Meters) -> String {
     controllers(&mut out, engine);
     super::process::describe(&mut out);
     out.0
+}
+
+fn failures(out: &mut Exposition, failures: &Failures) {
+    for (name, help, reasons) in [
+        ("weir_failed_calls_total", "Calls that got no decision.", &Reason::OF_CALLS[..]),
+        (
+            "weir_failed_connections_total",
+            "Connections that broke, or that Weir had to close.",
+            &Reason::OF_CONNECTIONS,
+        ),
+    ] {
+        let mut family = out.counter(name, help);
+        for reason in reasons {
+            family.sample(&[("reason", reason.words().0)], failures.total(*reason));
+        }
+    }
 }
 
 fn decisions(out: &mut Exposition, engine: &Engine) {

@@ -1,6 +1,7 @@
-//! The modules depend on each other one way, in the order of ARCHITECTURE.md's table.
+//! The modules depend on each other one way, in the order of ARCHITECTURE.md's table, and no two
+//! files of a module import each other.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use regex_lite::Regex;
@@ -45,4 +46,66 @@ fn a_module_uses_only_those_below_it() {
         }
     }
     assert!(uses > 200, "found only {uses} uses");
+}
+
+/// Each path in a file, outside comments and tests. `a::{b, c}` gives `a::b` and `a::c`.
+fn paths(file: &Path) -> Vec<String> {
+    let pattern = |text| Regex::new(text).unwrap();
+    let source = std::fs::read_to_string(file).unwrap();
+    let mut code =
+        pattern(r"//.*|(?s:#\[cfg\(test\)\]\nmod \w+ \{.*)").replace_all(&source, "").to_string();
+    let innermost = pattern(r"((?:\w+::)+)\{([^{}]*)\}");
+    while innermost.is_match(&code) {
+        let spread = |group: &regex_lite::Captures| {
+            let items = group[2].split(',').map(str::trim).filter(|item| !item.is_empty());
+            items.map(|item| format!("{}{item}", &group[1])).collect::<Vec<_>>().join(",")
+        };
+        code = innermost.replace_all(&code, spread).to_string();
+    }
+    pattern(r"\w+(::\w+)+").find_iter(&code).map(|it| it.as_str().to_owned()).collect()
+}
+
+/// Which file of a module imports which, by its own name or by one that `mod.rs` imports from it.
+fn sibling_imports(source: &Path, module: &Path) -> BTreeSet<(String, String)> {
+    let entries = module.read_dir().unwrap().map(|it| it.unwrap().file_name());
+    let files: Vec<_> = entries
+        .filter_map(|name| Some(name.to_str()?.strip_suffix(".rs")?.to_owned()))
+        .filter(|name| name != "mod")
+        .collect();
+    let mut homes: HashMap<_, _> = files.iter().map(|file| (file.clone(), file)).collect();
+    for path in paths(&module.join("mod.rs")) {
+        let names: Vec<_> = path.trim_start_matches("self::").split("::").collect();
+        if let (Some(file), [_, name]) = (files.iter().find(|it| *it == names[0]), &names[..]) {
+            homes.entry(name.to_string()).or_insert(file);
+        }
+    }
+    let inside = module.strip_prefix(source).unwrap().to_str().unwrap();
+    let from_root = format!("crate::{}::", inside.replace('/', "::"));
+    let mut imports = BTreeSet::new();
+    for file in &files {
+        for path in paths(&module.join(file).with_extension("rs")) {
+            let rest = path.strip_prefix("super::").or_else(|| path.strip_prefix(&from_root));
+            let home = rest.and_then(|rest| homes.get(rest.split("::").next()?));
+            imports.extend(home.map(|home| (file.clone(), home.to_string())));
+        }
+    }
+    imports
+}
+
+#[test]
+fn no_two_sibling_files_import_each_other() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let entries = walkdir::WalkDir::new(&source).into_iter().map(|it| it.unwrap().into_path());
+    let (mut circles, mut count) = (Vec::new(), 0);
+    for module in entries.filter(|it| it.join("mod.rs").exists()) {
+        let imports = sibling_imports(&source, &module);
+        count += imports.len();
+        for (one, other) in &imports {
+            if one < other && imports.contains(&(other.clone(), one.clone())) {
+                circles.push(format!("{}: {one}.rs and {other}.rs", module.display()));
+            }
+        }
+    }
+    assert!(count > 100, "found only {count} imports");
+    assert!(circles.is_empty(), "these import each other:\n{}", circles.join("\n"));
 }

@@ -13,7 +13,7 @@ use http_body::Frame;
 use http_body_util::BodyExt;
 use tonic::{Status, body::Body, codegen::Service, server::NamedService};
 
-use super::{Stream, unary};
+use super::{GRPC_ENCODING, Stream, status};
 use crate::server::listen::{Account, Held, PEER_TIMEOUT};
 use crate::server::wire::BadRequest;
 
@@ -36,12 +36,12 @@ impl Bridge {
     {
         let spawn = move |(mut request, mut respond): Stream, account: Arc<Account>| {
             let Some(held) = account.try_hold(STREAM_BYTES) else {
-                return unary::fail(&mut respond, &BadRequest::NoMemory, &account);
+                return status::fail(&mut respond, &BadRequest::NoMemory, &account);
             };
             // A stream can last, and a head can be large.
             let headers = std::mem::take(request.headers_mut());
-            let encoding = headers.get(unary::GRPC_ENCODING).cloned();
-            request.headers_mut().extend(encoding.map(|name| (unary::GRPC_ENCODING, name)));
+            let encoding = headers.get(GRPC_ENCODING).cloned();
+            request.headers_mut().extend(encoding.map(|name| (GRPC_ENCODING, name)));
             // tonic's generated services are always ready.
             let response = service.clone().call(request.map(Incoming));
             tokio::spawn(forward(response, respond, account, held));
@@ -65,7 +65,7 @@ async fn forward(
     _held: Held,
 ) -> Result<(), h2::Error> {
     let Ok(Ok(response)) = tokio::time::timeout(PEER_TIMEOUT, response).await else {
-        unary::fail(&mut respond, &BadRequest::TooSlow, &account);
+        status::fail(&mut respond, &BadRequest::TooSlow, &account);
         return Ok(());
     };
     let (head, mut body) = response.into_parts();

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::frames::{Frames, MAX_PAYLOAD_BYTES};
 use super::grants::Grants;
 use crate::server::listen::{Held, Socket};
-use crate::telemetry::metrics::Reason;
+use crate::telemetry::Reason;
 
 /// `h2` reads for as long as there is input before it hands over a call. Stopping it here bounds what
 /// it holds, and keeps a backlog of calls that Envoy has given up on below its limit on resets.

@@ -33,8 +33,9 @@ use self::inbound::{Inbound, Progress};
 use self::unary::Exchange;
 use super::listen::{Connection, MAX_STREAMS, PEER_TIMEOUT};
 use super::service::Service;
-use crate::{telemetry::metrics::Reason, time::jitter};
+use crate::{telemetry::Reason, time::jitter};
 
+const GRPC_ENCODING: http::HeaderName = http::HeaderName::from_static("grpc-encoding");
 const WINDOW_BYTES: u32 = 2 << 20;
 
 type Stream = (http::Request<RecvStream>, SendResponse<Bytes>);

@@ -6,7 +6,7 @@ use prost::Message;
 use tonic_health::{pb::health_server::HealthServer, server::HealthService};
 use tonic_reflection::server::Builder as Reflection;
 
-use super::{Stream, bridge::Bridge, health::Health, unary};
+use super::{Stream, bridge::Bridge, health::Health, status};
 use crate::server::answer::Answer;
 use crate::server::listen::{Caller, Tls};
 use crate::server::service::{Service, Terms};
@@ -76,7 +76,7 @@ impl Routes {
                 None => BadRequest::NoMethod,
             },
         };
-        unary::fail(&mut stream.1, &error, &caller.account);
+        status::fail(&mut stream.1, &error, &caller.account);
         None
     }
 

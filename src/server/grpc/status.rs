@@ -1,12 +1,22 @@
 //! What a gRPC caller is told of a request that cannot be served.
 
+use bytes::Bytes;
+use h2::server::SendResponse;
 use http::{HeaderValue, Response, StatusCode, header::ALLOW};
 use tonic::{Code, Status};
 
-use crate::server::wire::BadRequest;
+use crate::server::{listen::Account, wire::BadRequest};
+
+#[cold]
+pub(super) fn fail(respond: &mut SendResponse<Bytes>, error: &BadRequest, account: &Account) {
+    // A call that was reset has been counted.
+    if respond.send_response(response(error), true).is_ok() {
+        account.failures().record(error.reason());
+    }
+}
 
 /// A response of trailers only.
-pub(super) fn response(error: &BadRequest) -> Response<()> {
+fn response(error: &BadRequest) -> Response<()> {
     let code = match error {
         BadRequest::NoPolicy => Code::Unavailable,
         BadRequest::TooLarge | BadRequest::NoMemory => Code::ResourceExhausted,

@@ -10,12 +10,12 @@ use h2::server::SendResponse;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, header::CONTENT_TYPE};
 
 use super::routes::{Framed, Method};
-use super::{Routes, Stream, grants::Grants, reader::Reader, status};
+use super::status::fail;
+use super::{GRPC_ENCODING, Routes, Stream, grants::Grants, reader::Reader};
 use crate::proto::{self, RateLimitResponse, rate_limit_response::Code};
-use crate::server::listen::{Account, Caller, PEER_TIMEOUT};
+use crate::server::listen::{Caller, PEER_TIMEOUT};
 use crate::server::{answer::Answer, service::Terms, wire::BadRequest};
 
-pub(super) const GRPC_ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
@@ -151,14 +151,6 @@ fn turn_away(
     let code = if routes.service.config.settings.shadow_mode { Code::Ok } else { Code::OverLimit };
     let reply = RateLimitResponse { overall_code: code.into(), ..RateLimitResponse::default() };
     let _ = send(respond, caller.account.count_in_lots(proto::frame(&reply)));
-}
-
-#[cold]
-pub(super) fn fail(respond: &mut SendResponse<Bytes>, error: &BadRequest, account: &Account) {
-    // A call that was reset has been counted.
-    if respond.send_response(status::response(error), true).is_ok() {
-        account.failures().record(error.reason());
-    }
 }
 
 fn deliver(

@@ -11,7 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::server::listen::{Account, PEER_TIMEOUT};
 use crate::server::{MAX_REQUEST_BYTES, wire::BadRequest};
-use crate::telemetry::metrics::Reason;
+use crate::telemetry::Reason;
 use crate::text::{Escaped, without_bom};
 
 pub(in crate::server) type HttpRequest = http::Request<RequestBody>;

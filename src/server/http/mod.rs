@@ -23,7 +23,7 @@ use super::listen::{Caller, Connection, Socket};
 use super::service::{Service, Terms};
 use super::wire::Request;
 use crate::proto::rate_limit_response::Code;
-use crate::telemetry::{self, metrics::Reason};
+use crate::telemetry::{self, Reason};
 
 /// How long a connection may take to start its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);

@@ -1,6 +1,5 @@
 //! Sockets, the memory that they may take, and the threads that serve them.
 
-mod account;
 mod budget;
 mod caller;
 mod listener;
@@ -9,8 +8,7 @@ mod stall;
 mod tls;
 mod workers;
 
-pub(super) use account::{Account, Held};
-pub(super) use budget::Budget;
+pub(super) use budget::{Account, Budget, Held};
 pub(super) use caller::Caller;
 pub(super) use listener::Listener;
 pub(super) use socket::Socket;

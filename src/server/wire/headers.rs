@@ -1,6 +1,7 @@
 //! The optional `RateLimit-*` headers.
 
-use super::reply::seconds;
+use std::time::Duration;
+
 use crate::engine::Window;
 use crate::proto::HeaderValue;
 use crate::{Decision, Standing, Status};
@@ -15,6 +16,11 @@ pub(crate) struct HeaderNames {
 
 pub(super) fn header(name: impl Into<String>, value: impl ToString) -> HeaderValue {
     HeaderValue { key: name.into(), value: value.to_string() }
+}
+
+/// Rounded up, because Envoy rounds down and a caller would come back too soon.
+pub(super) fn seconds(duration: Duration) -> u64 {
+    duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
 }
 
 fn standings(decision: &Decision) -> impl DoubleEndedIterator<Item = &Standing> {

@@ -4,13 +4,9 @@ use pbjson_types::Struct;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::request::{Descriptor, Request};
+use super::request::{Descriptor, MAX_ECHO_BYTES, Request};
 use crate::text::Escaped;
 use crate::{Decision, Metadata, Status};
-
-/// The most of a request's text that comes back. Writing more would make the reply late, and Envoy's
-/// `google_grpc` client fails a call whose reply passes 4 MiB.
-pub(super) const MAX_ECHO_BYTES: usize = 64 << 10;
 
 /// The request, and the `metadata` of the rules that it passed.
 pub(super) fn echo(request: &Request, decision: &Decision) -> Struct {

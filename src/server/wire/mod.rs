@@ -6,10 +6,11 @@ mod fuzzing;
 mod headers;
 mod json;
 mod metadata;
+mod options;
 mod reply;
 mod request;
 
 pub(crate) use headers::HeaderNames;
+pub(crate) use options::ReplyOptions;
 pub(super) use reply::Reply;
-pub(crate) use reply::ReplyOptions;
 pub(super) use request::{BadRequest, Request};

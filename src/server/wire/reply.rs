@@ -1,25 +1,12 @@
-use std::time::Duration;
-
 use pbjson_types::value::Kind;
 
-use super::headers::{self, HeaderNames, header};
-use super::{Request, metadata};
+use super::headers::{self, header, seconds};
+use super::{ReplyOptions, Request, metadata};
 use crate::proto::RateLimitResponse;
 use crate::proto::rate_limit_response::{Code, DescriptorStatus, RateLimit, rate_limit};
 use crate::{Decision, Standing, Status, Unit};
 
 const LEASE: &str = "lease";
-
-/// What replies carry besides the statuses.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ReplyOptions {
-    pub response_headers: Option<HeaderNames>,
-    pub request_headers: Option<HeaderNames>,
-    pub per_unit_headers: bool,
-    pub dynamic_metadata: bool,
-    /// No Envoy that calls is older than 1.40.
-    pub envoy_reads_multiplier: bool,
-}
 
 pub(in crate::server) struct Reply {
     pub message: RateLimitResponse,
@@ -128,11 +115,6 @@ fn code(over: bool) -> i32 {
 
 fn saturate(count: u64) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
-}
-
-/// Rounded up, because Envoy rounds down and a caller would come back too soon.
-pub(super) fn seconds(duration: Duration) -> u64 {
-    duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
 }
 
 impl From<Unit> for rate_limit::Unit {

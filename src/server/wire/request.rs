@@ -8,14 +8,18 @@ use prost::Message;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::entry::Entry;
-use super::{ReplyOptions, json, metadata::MAX_ECHO_BYTES};
+use super::{ReplyOptions, json};
 use crate::proto::rate_limit_response::rate_limit::Unit as WireUnit;
 use crate::server::MAX_REQUEST_BYTES;
-use crate::telemetry::metrics::Reason;
+use crate::telemetry::Reason;
 use crate::{Call, InvalidCall, InvalidReport, RequestedLimit, Unit};
 
 /// Decoding makes a request up to fifty times larger, so from this size on it is counted first.
 const COUNT_FIRST_BYTES: usize = 16 << 10;
+
+/// The most of a request's text that comes back. Writing more would make the reply late, and Envoy's
+/// `google_grpc` client fails a call whose reply passes 4 MiB.
+pub(super) const MAX_ECHO_BYTES: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(in crate::server) enum BadRequest {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::node::Dialer;
+use super::dialer::Dialer;
 use super::script::{APPLY, split_reply};
 use super::{Failure, Shared};
 use crate::store::Key;

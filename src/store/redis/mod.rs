@@ -5,6 +5,7 @@
 
 mod apply;
 mod config;
+mod dialer;
 mod lane;
 mod node;
 mod records;

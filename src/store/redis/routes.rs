@@ -15,8 +15,9 @@ use redis::{Cmd, ErrorKind, FromRedisValue, RedisResult, Value};
 use tokio::runtime::Handle;
 
 use super::config::{Deployment, Endpoint, Kind};
+use super::dialer::{Dialer, STALL};
 use super::lane::{Lane, is_redirect};
-use super::node::{Dialer, Node, STALL};
+use super::node::Node;
 use super::{Shared, script::Script};
 
 const MAX_REDIRECTS: usize = 4;

@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result};
 
-use super::formats::{Sink, places, record};
+use super::records::{Sink, places, record};
 use super::{quoted::before, times::Times};
 
 pub(super) fn read(

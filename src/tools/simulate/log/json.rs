@@ -6,7 +6,7 @@ use std::io::BufRead;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::formats::{Sink, lines, places, record};
+use super::records::{Sink, lines, places, record};
 use super::times::Times;
 
 pub(super) fn read(

@@ -4,6 +4,7 @@ mod csv;
 mod formats;
 mod json;
 mod quoted;
+mod records;
 mod times;
 
 pub(crate) use formats::Format;

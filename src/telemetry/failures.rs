@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::telemetry::{exposition::Exposition, log_failed_connection};
+use super::log_failed_connection;
 
 /// How often each reason is logged.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -29,7 +29,7 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
-    const OF_CALLS: [Self; 8] = [
+    pub(super) const OF_CALLS: [Self; 8] = [
         Self::Invalid,
         Self::Unsupported,
         Self::NoPolicy,
@@ -39,11 +39,11 @@ impl Reason {
         Self::Cancelled,
         Self::Rejected,
     ];
-    const OF_CONNECTIONS: [Self; 4] =
+    pub(super) const OF_CONNECTIONS: [Self; 4] =
         [Self::Protocol, Self::SlowHead, Self::UnreadReplies, Self::TooManyConnections];
 
     /// Its label, and what the log says. A request's own text stays out of the log.
-    fn words(self) -> (&'static str, &'static str) {
+    pub(super) fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Invalid => ("invalid", "a call was malformed"),
             Self::Unsupported => {
@@ -109,20 +109,7 @@ impl Failures {
         }
     }
 
-    pub(super) fn expose(&self, out: &mut Exposition) {
-        for (name, help, reasons) in [
-            ("weir_failed_calls_total", "Calls that got no decision.", &Reason::OF_CALLS[..]),
-            (
-                "weir_failed_connections_total",
-                "Connections that broke, or that Weir had to close.",
-                &Reason::OF_CONNECTIONS,
-            ),
-        ] {
-            let mut family = out.counter(name, help);
-            for reason in reasons {
-                let total = self.0[*reason as usize].total.load(Relaxed);
-                family.sample(&[("reason", reason.words().0)], total);
-            }
-        }
+    pub(super) fn total(&self, reason: Reason) -> u64 {
+        self.0[reason as usize].total.load(Relaxed)
     }
 }
