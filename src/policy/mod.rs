@@ -23,7 +23,7 @@ pub use rules::Metadata;
 pub(crate) use rules::{Counted, Rule, RulePath, Rules, Selector, address};
 pub use source::Source;
 pub(crate) use source::{Stamp, read, stamps};
-pub(crate) use validate::keys::SCHEMA;
+pub(crate) use validate::schema::schema;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -52,7 +52,6 @@ pub struct Options {
 
 /// An algorithm that can stand in for a fixed window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "server", derive(clap::ValueEnum), value(rename_all = "snake_case"))]
 #[expect(missing_docs, reason = "they are named as in a policy")]
 pub enum DefaultAlgorithm {
     FixedWindow,

@@ -1,27 +1,28 @@
 //! How a policy is found and read.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
-use clap::Args;
+use clap::{Args, ValueEnum, builder::PossibleValue};
 
-use crate::cli::variables::{POLICY, Switch};
+use crate::cli::variables::Switch;
 use crate::policy::{DefaultAlgorithm, Options, Policy};
 
 #[derive(Args)]
-#[command(next_help_heading = POLICY)]
+#[command(next_help_heading = "Reading policies")]
 pub(in crate::cli) struct PolicyFlags {
     /// Join documents that name the same domain
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "MERGE_DOMAIN_CONFIG", switch(), default_value = "false")]
     merge_domain_config: bool,
     /// The algorithm of the limits that name none
     #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Algorithms")]
     default_algorithm: Option<DefaultAlgorithm>,
     /// Skip files and directories whose names start with a dot
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "RUNTIME_IGNOREDOTFILES", switch(), default_value = "false")]
     runtime_ignoredotfiles: bool,
     /// Make `unit: month` the UTC calendar month, not 30 days
-    #[arg(long, switch(), default_value = "false")]
+    #[arg(long, env = "USE_CALENDAR_MONTH_RATE_LIMIT", switch(), default_value = "false")]
     use_calendar_month_rate_limit: bool,
 }
 
@@ -34,6 +35,18 @@ impl PolicyFlags {
             default_algorithm: self.default_algorithm,
             ..Default::default()
         }
+    }
+}
+
+impl ValueEnum for DefaultAlgorithm {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<DefaultAlgorithm>> =
+            LazyLock::new(|| DefaultAlgorithm::named().map(|(_, it)| it).collect());
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Self::named().find(|(_, it)| it == self).map(|(name, _)| name.into())
     }
 }
 
