@@ -172,8 +172,8 @@ impl Controller {
         }
         let spread = state.spread.min(state.peers.busy as f64).max(1.0);
         let sampled = std::mem::take(&mut *self.samples.lock()).reading(&self.spec);
-        let opinion = self.reporters.lock().poll(sampled, now);
-        if opinion.is_some_and(|it| it.fresh) {
+        let median = self.reporters.lock().poll(sampled, now);
+        if median.is_some_and(|it| it.fresh) {
             state.heard = now;
         }
         let silent = now - state.heard >= REPORT_LIFETIME;
@@ -182,15 +182,15 @@ impl Controller {
         }
 
         let admitted = demand.admitted / seconds;
-        let rate = self.spec.clamp(
-            state.law.next(self.rate(), &law::Second { elapsed, admitted, opinion, silent }),
-        );
+        let rate = self
+            .spec
+            .clamp(state.law.next(self.rate(), &law::Second { elapsed, admitted, median, silent }));
         self.publish(rate, demand.shares(rate, seconds, spread));
         let status = &mut state.status;
         (status.demand, status.admitted, status.silent) =
             (demand.total / seconds, admitted, silent);
-        status.reading = opinion.map(|it| it.reading.value);
-        status.reporters = opinion.map_or(0, |it| it.reporters);
+        status.reading = median.map(|it| it.reading.value);
+        status.reporters = median.map_or(0, |it| it.reporters);
         now + period
     }
 

@@ -20,9 +20,9 @@ pub(super) struct Reporters {
 
 /// What the reporters agree on.
 #[derive(Clone, Copy)]
-pub(super) struct Opinion {
+pub(super) struct MedianReading {
     pub reading: Reading,
-    /// Some report has come since the last opinion.
+    /// Some report has come since the last poll.
     pub fresh: bool,
     pub reporters: usize,
 }
@@ -53,7 +53,7 @@ impl Reporters {
     }
 
     /// The median, which one wild reporter cannot move. `sampled` is Envoy's reading, if it has one.
-    pub fn poll(&mut self, sampled: Option<Reading>, now: UnixTime) -> Option<Opinion> {
+    pub fn poll(&mut self, sampled: Option<Reading>, now: UnixTime) -> Option<MedianReading> {
         let current = |time: UnixTime| now < time + REPORT_LIFETIME;
         self.named.retain(|_, (_, time)| current(*time));
         self.envoy =
@@ -68,6 +68,6 @@ impl Reporters {
         let change = |reading: &Reading| (reading.value - self.last_median).abs();
         let reading = *middle.iter().min_by(|a, b| change(a).total_cmp(&change(b)))?;
         self.last_median = reading.value;
-        Some(Opinion { reading, fresh, reporters: readings.len() })
+        Some(MedianReading { reading, fresh, reporters: readings.len() })
     }
 }

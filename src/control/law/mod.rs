@@ -6,7 +6,7 @@ mod utilization;
 
 use self::probe::{Probe, Strain};
 use self::{step::Step, utilization::Utilization};
-use super::{LawSpec, Signal, Spec, reporters::Opinion};
+use super::{LawSpec, Signal, Spec, reporters::MedianReading};
 use crate::time::Period;
 
 /// A few timeouts happen at any load.
@@ -23,7 +23,7 @@ pub(super) struct Second {
     pub elapsed: Period,
     /// As a rate.
     pub admitted: f64,
-    pub opinion: Option<Opinion>,
+    pub median: Option<MedianReading>,
     pub silent: bool,
 }
 
@@ -43,21 +43,21 @@ impl Law {
         }
     }
 
-    /// The rate to follow `rate`. Without news it holds: going back to the maximum would flood the
-    /// backend, and falling to the minimum would starve it.
+    /// The rate to follow `rate`. Without a fresh reading it holds: going back to the maximum would
+    /// flood the backend, and falling to the minimum would starve it.
     pub fn next(&mut self, rate: f64, second: &Second) -> f64 {
-        let news = second.opinion.filter(|opinion| opinion.fresh).map(|opinion| opinion.reading);
+        let fresh = second.median.filter(|median| median.fresh).map(|median| median.reading);
         let (advice, sustainable) = match self {
             Self::Step(step) => {
-                return step.next(rate, second.elapsed, second.opinion.map(|it| it.reading));
+                return step.next(rate, second.elapsed, second.median.map(|it| it.reading));
             }
             Self::Utilization(law) => {
                 law.advance(second.admitted);
-                (news.map(|reading| law.observe(reading.value)), law.sustainable())
+                (fresh.map(|reading| law.observe(reading.value)), law.sustainable())
             }
             Self::Probe { probe, signal, target } => {
                 probe.advance(second.admitted);
-                let strain = news.map(|reading| {
+                let strain = fresh.map(|reading| {
                     let (latency, failed, tolerated) = match signal {
                         Signal::Latency => (reading.value, reading.overloaded, TOLERATED_OVERLOAD),
                         _ => (0.0, reading.value, *target),

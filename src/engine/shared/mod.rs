@@ -185,15 +185,15 @@ impl Engine {
     async fn meet(&self, Sharing { store, replica, .. }: &Sharing) {
         let regime = self.regime.load_full();
         let meetings = regime.controllers.iter().map(|controller| async move {
-            let (news, ruling) = controller.brief(replica);
+            let (news, ruling) = controller.start_sync(replica);
             match store.redis.meet(controller.spec.tag, replica, &news, &ruling).await {
-                Ok(meeting) => controller.debrief(
+                Ok(meeting) => controller.finish_sync(
                     meeting.leads,
                     &meeting.decision,
                     &meeting.news,
                     self.clock.time(),
                 ),
-                Err(_) => controller.missed_meeting(self.clock.time()),
+                Err(_) => controller.sync_failed(self.clock.time()),
             }
         });
         join_all(meetings).await;

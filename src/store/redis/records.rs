@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use redis::{Cmd, FromRedisValue, RedisResult};
 
-use super::script::{MEET, Script, TABLE};
+use super::script::{SYNC, Script, TABLE};
 use super::{RedisStore, name_of, tag_of};
 use crate::store::{Key, random_bytes};
 
-/// What a replica learns when it meets the others; see `lua/meet.lua`.
+/// What a replica learns when it meets the others; see `lua/sync.lua`.
 pub(crate) struct Meeting {
     pub leads: bool,
     pub decision: String,
@@ -34,7 +34,7 @@ impl RedisStore {
         let names = ["leader", "decision", "inbox"]
             .map(|part| [&name_of(subject)[..], b":", part.as_bytes()].concat());
         let (leads, decision, news) =
-            self.run(tag_of(subject), &MEET, &names, &[replica, news, decision]).await?;
+            self.run(tag_of(subject), &SYNC, &names, &[replica, news, decision]).await?;
         Ok(Meeting { leads, decision, news })
     }
 

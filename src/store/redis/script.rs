@@ -22,7 +22,7 @@ macro_rules! script {
 
 pub(super) static APPLY: Script =
     script!("numbers.lua", "ledger.lua", "leases.lua", "meter.lua", "apply.lua");
-pub(super) static MEET: Script = script!("meet.lua");
+pub(super) static SYNC: Script = script!("sync.lua");
 pub(super) static TABLE: Script = script!("table.lua");
 
 const OUTCOME_BYTES: usize = 41;
