@@ -69,12 +69,12 @@ impl<S: Store> Limiter<S> {
     async fn sync_controllers(&self, peers: &dyn Peers) {
         let (active, replica) = (Guard::into_inner(self.core.active()), &self.replica.name);
         let syncs = active.controllers.iter().map(|controller| async move {
-            let (report, state) = controller.brief(replica);
+            let (report, state) = controller.start_sync(replica);
             match peers.sync(controller.spec.tag, replica, &report, &state).await {
                 Ok(it) => {
-                    controller.debrief(it.leads, &it.leader_state, &it.reports, self.core.now())
+                    controller.finish_sync(it.leads, &it.leader_state, &it.reports, self.core.now())
                 }
-                Err(_) => controller.missed_meeting(self.core.now()),
+                Err(_) => controller.sync_failed(self.core.now()),
             }
         });
         join_all(syncs).await;

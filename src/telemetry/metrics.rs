@@ -74,7 +74,7 @@ fn failures(out: &mut Exposition, failures: &Failures) {
 }
 
 fn decisions(out: &mut Exposition, limiter: &Limiter) {
-    let rules = engine.stats().map(|stats| stats.by_rule()).unwrap_or_default();
+    let rules = limiter.core.stats.as_ref().map(|stats| stats.by_rule()).unwrap_or_default();
     let mut family = out.counter(
         "weir_decisions_total",
         "Descriptors, by the rule that they reached and its answer.",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use redis::{Cmd, FromRedisValue};
 
-use super::script::{MEET, Script, TABLE};
+use super::script::{SYNC, Script, TABLE};
 use super::{RedisStore, name_of, tag_of};
 use crate::store::{Key, Peers, Reply, Synced, TableEdit, Unavailable, random_bytes};
 
@@ -44,7 +44,7 @@ impl Peers for RedisStore {
             .map(|part| [&name_of(controller)[..], b":", part.as_bytes()].concat());
         Box::pin(async move {
             let (leads, leader_state, reports) = self
-                .run(tag_of(controller), &MEET, &names, &[replica, report, leader_state])
+                .run(tag_of(controller), &SYNC, &names, &[replica, report, leader_state])
                 .await?;
             Ok(Synced { leads, leader_state, reports })
         })
