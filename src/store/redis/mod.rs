@@ -7,6 +7,7 @@ mod apply;
 mod config;
 mod lane;
 mod node;
+mod opcodes;
 mod records;
 mod routes;
 mod script;

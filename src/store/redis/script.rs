@@ -5,18 +5,23 @@ use std::sync::LazyLock;
 use bytes::{Buf, BufMut};
 use redis::Cmd;
 
+use super::opcodes;
 use crate::store::{Action, Expiry, MAX_COUNT, Op, Outcome, Shape, Vote, WhenRefused};
 use crate::time::{Period, Unit, UnixTime};
 
 pub(super) struct Script {
-    pub source: &'static str,
+    source: LazyLock<String>,
     hash: LazyLock<String>,
 }
 
 macro_rules! script {
     ($($file:literal),+) => {{
-        const SOURCE: &str = concat!($(include_str!(concat!("lua/", $file))),+);
-        Script { source: SOURCE, hash: LazyLock::new(|| redis::Script::new(SOURCE).get_hash().into()) }
+        const JOINED: &str = concat!($(include_str!(concat!("lua/", $file))),+);
+        fn source() -> String {
+            opcodes::substitute(JOINED)
+        }
+        let hash = || redis::Script::new(&source()).get_hash().into();
+        Script { source: LazyLock::new(source), hash: LazyLock::new(hash) }
     }};
 }
 
@@ -32,7 +37,7 @@ impl Script {
     pub fn command(&self, keys: usize, in_full: bool) -> Cmd {
         let mut command = Cmd::with_capacity(keys + 5, 160 + 120 * keys);
         if in_full {
-            command.arg("EVAL").arg(self.source).arg(keys);
+            command.arg("EVAL").arg(&*self.source).arg(keys);
         } else {
             command.arg("EVALSHA").arg(&*self.hash).arg(keys);
         }
@@ -47,21 +52,21 @@ pub(super) fn encode(ops: &[Op], now: UnixTime) -> Vec<u8> {
     for op in ops {
         let (kind, details) = shape(&op.shape, now);
         let (action, cost, expires) = match op.action {
-            Action::Charge => (1, op.cost, 0),
-            Action::Look => (5, op.cost, 0),
-            Action::Refund => (2, op.cost, 0),
-            Action::Clear => (3, u64::MAX, 0),
-            Action::Release { expires } => (4, op.cost, expires.as_micros()),
+            Action::Charge => (opcodes::ACTION_CHARGE, op.cost, 0),
+            Action::Look => (opcodes::ACTION_LOOK, op.cost, 0),
+            Action::Refund => (opcodes::ACTION_REFUND, op.cost, 0),
+            Action::Clear => (opcodes::ACTION_CLEAR, u64::MAX, 0),
+            Action::Release { expires } => (opcodes::ACTION_RELEASE, op.cost, expires.as_micros()),
         };
         let vote = match op.vote {
-            Vote::Refuse => 1,
-            Vote::Quota => 2,
-            Vote::Abstain => 3,
+            Vote::Refuse => opcodes::VOTE_REFUSE,
+            Vote::Quota => opcodes::VOTE_QUOTA,
+            Vote::Abstain => opcodes::VOTE_ABSTAIN,
         };
         let when_refused = match op.when_refused {
-            WhenRefused::Free => 1,
-            WhenRefused::IfOver => 2,
-            WhenRefused::Always => 3,
+            WhenRefused::Free => opcodes::WHEN_REFUSED_FREE,
+            WhenRefused::IfOver => opcodes::WHEN_REFUSED_IF_OVER,
+            WhenRefused::Always => opcodes::WHEN_REFUSED_ALWAYS,
         };
         bytes.extend([kind, action, vote, when_refused, op.if_in_use.into()]);
         bytes.put_u16_le(op.descriptor);
@@ -73,34 +78,33 @@ pub(super) fn encode(ops: &[Op], now: UnixTime) -> Vec<u8> {
     bytes
 }
 
+/// A shape's kind and its four numbers, which `read_call` in `lua/apply.lua` names.
 fn shape(shape: &Shape, now: UnixTime) -> (u8, [f64; 4]) {
     match *shape {
         Shape::Ledger(ledger) => {
             let (rule, length, detail) = match ledger.expiry {
-                Expiry::After(lifetime) => (1, lifetime, 0),
-                Expiry::WithOpenEntry(lifetime) => (2, lifetime, 0),
-                Expiry::Aligned { period, slices } => (3, period, slices),
+                Expiry::After(lifetime) => (opcodes::EXPIRY_AFTER, lifetime, 0),
+                Expiry::WithOpenEntry(lifetime) => (opcodes::EXPIRY_WITH_OPEN_ENTRY, lifetime, 0),
+                Expiry::Aligned { period, slices } => (opcodes::EXPIRY_ALIGNED, period, slices),
                 // The script has no calendar. It counts windows on from a boundary that it is given.
                 Expiry::Calendar(calendar) => {
                     let boundary = calendar.end_of_window(now.saturating_sub(Unit::Hour.length()));
-                    (4, calendar.end_of_window(boundary) - boundary, boundary.as_micros())
+                    let length = calendar.end_of_window(boundary) - boundary;
+                    (opcodes::EXPIRY_CALENDAR, length, boundary.as_micros())
                 }
             };
-            (
-                1,
-                [rule, length.as_micros(), detail, ledger.fade.as_micros()]
-                    .map(|number| number as f64),
-            )
+            let numbers = [rule.into(), length.as_micros(), detail, ledger.fade.as_micros()];
+            (opcodes::KIND_LEDGER, numbers.map(|number| number as f64))
         }
         Shape::Leases(leases) => (
-            2,
+            opcodes::KIND_LEASES,
             [leases.lifetime.as_micros(), leases.id >> 32, leases.id & 0xffff_ffff, 0]
                 .map(|number| number as f64),
         ),
         Shape::Meter(meter) => {
             let max_wait =
                 meter.max_wait.map_or(-1.0, |wait| wait.as_micros().min(MAX_COUNT) as f64);
-            (3, [meter.drain as f64, meter.per.as_micros() as f64, max_wait, 0.0])
+            (opcodes::KIND_METER, [meter.drain as f64, meter.per.as_micros() as f64, max_wait, 0.0])
         }
     }
 }

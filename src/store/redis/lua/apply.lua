@@ -1,9 +1,7 @@
 -- Applies a batch of calls, each as one step. KEYS has a key for each operation, and ARGV[1] for each
 -- call the number of its operations and then those. A key is read once, and written once at the end.
-
-local KINDS = { Ledger, Leases, Meter }
-local REFUSE, QUOTA = 1, 2
-local FREE, ALWAYS = 1, 3
+--
+-- Names that start with KIND_, ACTION_, VOTE_, WHEN_REFUSED_ or EXPIRY_ come from opcodes.rs.
 
 local batch, keys, at, keys_read, replied = ARGV[1], KEYS, 1, 0, 0
 local states, opened, opened_kinds, ops, replies = {}, {}, {}, {}, {}
@@ -14,9 +12,18 @@ local function read_call()
   for i = 1, count do
     -- Tables are used again, since making them is much of a call's cost.
     local op = ops[i] or {}
-    op.kind, op.action, op.vote, op.when_refused, op.if_in_use, op.descriptor, op.cost, op.capacity, op.ceiling,
-      op.arrears, op.expires, op.a, op.b, op.c, op.d, at = unpack_from('<BBBBBHddddddddd', batch, at)
-    ops[i], op.kind, op.key = op, KINDS[op.kind], keys[keys_read + i]
+    local kind, first, second, third, fourth
+    kind, op.action, op.vote, op.when_refused, op.if_in_use, op.descriptor, op.cost, op.capacity, op.ceiling,
+      op.arrears, op.expires, first, second, third, fourth, at = unpack_from('<BBBBBHddddddddd', batch, at)
+    if kind == KIND_LEDGER then
+      -- No rule needs both slices and a boundary, so they share a number.
+      op.kind, op.rule, op.length, op.slices, op.boundary, op.fade = Ledger, first, second, third, third, fourth
+    elseif kind == KIND_METER then
+      op.kind, op.drain, op.per, op.max_wait = Meter, first, second, third
+    else
+      op.kind, op.lifetime, op.id_high, op.id_low = Leases, first, second, third
+    end
+    ops[i], op.key = op, keys[keys_read + i]
   end
   keys_read = keys_read + count
   return count
@@ -38,9 +45,9 @@ local function is_refused(count)
   local quota, quota_over, quotas_over = nil, true, true
   for i = 1, count do
     local op = ops[i]
-    if op.vote == REFUSE and op.over then
+    if op.vote == VOTE_REFUSE and op.over then
       return true
-    elseif op.vote == QUOTA then
+    elseif op.vote == VOTE_QUOTA then
       if op.descriptor ~= quota then
         quota, quotas_over, quota_over = op.descriptor, quotas_over and quota_over, false
       end
@@ -60,21 +67,21 @@ local function judge(count)
       op.kind.add(op.state, op, op.arrears)
     end
     if op.if_in_use == 1 and op.kind.is_empty(op.state) then
-      op.action, op.cost = LOOK, 0
+      op.action, op.cost = ACTION_LOOK, 0
     end
-    if op.action == LOOK then
+    if op.action == ACTION_LOOK then
       op.over = not op.kind.fits(op.state, op, 0)
-    elseif op.action ~= CHARGE then
-      op.over = not op.kind.remove(op.state, op, op.cost, op.action == TAKE_OUT and op.expires)
+    elseif op.action ~= ACTION_CHARGE then
+      op.over = not op.kind.remove(op.state, op, op.cost, op.action == ACTION_RELEASE and op.expires)
     end
   end
   local ahead = count > 1 and {}
   for i = 1, count do
     local op = ops[i]
-    op.ahead = ahead and op.action == CHARGE and ahead[op.key] or 0
-    if op.action == CHARGE then
+    op.ahead = ahead and op.action == ACTION_CHARGE and ahead[op.key] or 0
+    if op.action == ACTION_CHARGE then
       op.over = not op.kind.fits(op.state, op, op.ahead)
-      if ahead and (not op.over or op.when_refused ~= FREE and op.ceiling > 0) then
+      if ahead and (not op.over or op.when_refused ~= WHEN_REFUSED_FREE and op.ceiling > 0) then
         ahead[op.key] = op.ahead + op.cost
       end
     end
@@ -82,15 +89,15 @@ local function judge(count)
 end
 
 local function settle(op, refused)
-  local kind, state, charge = op.kind, op.state, op.action == CHARGE
+  local kind, state, charge = op.kind, op.state, op.action == ACTION_CHARGE
   local turn_in, expires, ready_in = kind == Meter and state.expires - now or max(op.expires - now, 0), 0, 0
-  local charged = not op.over and (not refused or op.when_refused == ALWAYS)
-    or op.over and op.when_refused ~= FREE and kind.used(state, op) < op.ceiling
+  local charged = not op.over and (not refused or op.when_refused == WHEN_REFUSED_ALWAYS)
+    or op.over and op.when_refused ~= WHEN_REFUSED_FREE and kind.used(state, op) < op.ceiling
   if charge and charged then
     expires = (op.over and kind.add_debt or kind.add)(state, op, op.cost)
   end
   local used, reset_in = kind.standing(state, op)
-  if (charge or op.action == LOOK) and (refused or op.over) then
+  if (charge or op.action == ACTION_LOOK) and (refused or op.over) then
     ready_in = kind.ready_in(state, op, op.ahead)
   end
   return pack('<Bddddd', op.over and 1 or 0, used, reset_in, ready_in, turn_in, expires)
@@ -106,7 +113,7 @@ local function apply(count)
   -- Charges come last, as they were judged.
   for charges = 0, 1 do
     for i = 1, count do
-      if (ops[i].action == CHARGE) == (charges == 1) then
+      if (ops[i].action == ACTION_CHARGE) == (charges == 1) then
         outcomes[i] = settle(ops[i], refused)
       end
     end

@@ -1,6 +1,6 @@
 -- A ledger whose entries can be taken out one by one: a sorted set of id and count, by expiry.
--- The member 'sum' holds the sum, negated so that it sorts first. `a` is an entry's lifetime, and `b`
--- and `c` are the halves of its id.
+-- The member 'sum' holds the sum, negated so that it sorts first. An id comes in two halves,
+-- since Lua's numbers cannot hold 64 bits.
 
 local Leases = {}
 
@@ -41,18 +41,18 @@ function Leases.add(leases, op, cost)
   if cost == 0 then
     return 0
   end
-  call('ZADD', leases.key, format('%d', now + op.a), pack('<I4I4d', op.b, op.c, cost))
+  call('ZADD', leases.key, format('%d', now + op.lifetime), pack('<I4I4d', op.id_high, op.id_low, cost))
   leases.sum, leases.changed = leases.sum + cost, true
-  return now + op.a
+  return now + op.lifetime
 end
 
 -- Envoy sends a negative hit after a refusal too, so it must free no lease.
 function Leases.remove(leases, op, amount)
-  if op.action == CLEAR then
+  if op.action == ACTION_CLEAR then
     call('DEL', leases.key)
     leases.sum, leases.changed = 0, true
-  elseif op.action == TAKE_OUT then
-    if call('ZREM', leases.key, pack('<I4I4d', op.b, op.c, amount)) == 0 then
+  elseif op.action == ACTION_RELEASE then
+    if call('ZREM', leases.key, pack('<I4I4d', op.id_high, op.id_low, amount)) == 0 then
       return false
     end
     leases.sum, leases.changed = leases.sum - amount, true
@@ -79,7 +79,7 @@ function Leases.ready_in(leases, op, ahead)
       return oldest[i + 1] - now
     end
   end
-  return op.a
+  return op.lifetime
 end
 
 function Leases.save(leases)

@@ -56,22 +56,23 @@ local function newest(ledger)
   end
 end
 
--- When a count that is added now expires. `a` is the rule, `b` its length and `c` its detail.
+-- When a count that is added now expires.
 local function expiry(op, open)
-  local rule, length, detail = op.a, op.b, op.c
-  if rule == 1 then
+  local rule, length = op.rule, op.length
+  if rule == EXPIRY_AFTER then
     return now + length
-  elseif rule == 2 then
+  elseif rule == EXPIRY_WITH_OPEN_ENTRY then
     return open or now + length
-  elseif rule == 3 then
-    local elapsed = fmod(now, length)
-    if detail == 1 then
+  elseif rule == EXPIRY_ALIGNED then
+    local elapsed, slices = fmod(now, length), op.slices
+    if slices == 1 then
       return now - elapsed + length
     end
-    local start, remainder = scale((scale(elapsed, detail, length)), length, detail)
+    local start, remainder = scale((scale(elapsed, slices, length)), length, slices)
     return now - elapsed + start + (remainder > 0 and 1 or 0) + length
   end
-  return now < detail and detail or now - fmod(now - detail, length) + length
+  local boundary = op.boundary
+  return now < boundary and boundary or now - fmod(now - boundary, length) + length
 end
 
 function Ledger.advance(ledger)
@@ -88,12 +89,12 @@ function Ledger.is_empty(ledger)
   return ledger.sum == 0
 end
 
--- `d` is how long a count fades. It does so from twice the capacity at most.
+-- A count fades from twice the capacity at most.
 function Ledger.used(ledger, op)
-  if op.d > 0 and ledger.first <= ledger.last then
+  if op.fade > 0 and ledger.first <= ledger.last then
     local expires, count = entry(ledger, ledger.first)
-    if expires - now < op.d then
-      return ledger.sum - count + scale(min(count, 2 * op.capacity), expires - now, op.d)
+    if expires - now < op.fade then
+      return ledger.sum - count + scale(min(count, 2 * op.capacity), expires - now, op.fade)
     end
   end
   return ledger.sum
@@ -109,7 +110,7 @@ function Ledger.add(ledger, op, cost)
     return 0
   end
   local open, before = newest(ledger)
-  local expires = expiry(op, open) + op.d
+  local expires = expiry(op, open) + op.fade
   if open and open >= expires then
     set_entry(ledger, ledger.last, open, before + count, before)
     return open
@@ -137,7 +138,7 @@ end
 
 function Ledger.standing(ledger, op)
   local open = newest(ledger)
-  local reset = open and open - op.d > now and open - op.d or expiry(op)
+  local reset = open and open - op.fade > now and open - op.fade or expiry(op)
   return Ledger.used(ledger, op), reset - now
 end
 
@@ -153,8 +154,8 @@ function Ledger.ready_in(ledger, op, ahead)
     local count
     ready, count = entry(ledger, i)
     newer = newer - count
-    if op.d > 0 and newer <= room then
-      local early, remainder = scale(room - newer + 1, op.d, max(min(count, 2 * op.capacity), 1))
+    if op.fade > 0 and newer <= room then
+      local early, remainder = scale(room - newer + 1, op.fade, max(min(count, 2 * op.capacity), 1))
       ready = ready - (remainder > 0 and early or early - 1)
     end
   end

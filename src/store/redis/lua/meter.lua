@@ -1,6 +1,6 @@
--- A meter: a level that drains by `a` hits every `b` microseconds. `c` is the longest wait, or -1.
+-- A meter: a level that drains by `drain` hits every `per` microseconds. `max_wait` is -1 for none.
 --
--- The value is 'M', the level as whole hits and a part in units of 1/b, when it was last updated, and
+-- The value is 'M', the level as whole hits and a part in units of 1/per, when it was last updated, and
 -- when it is empty. Of a level that is more than a window behind, `stored` has the whole.
 
 local Meter = {}
@@ -9,11 +9,11 @@ local LONGEST_DRAIN = 6307200000000000
 local function time_to_drain(op, whole, part)
   if whole == 0 and part == 0 then
     return 0
-  elseif op.a == 0 then
+  elseif op.drain == 0 then
     return LONGEST_DRAIN
   end
-  local time, remainder = scale(whole, op.b, op.a)
-  return min(time + divide_up(remainder + part, op.a), LONGEST_DRAIN)
+  local time, remainder = scale(whole, op.per, op.drain)
+  return min(time + divide_up(remainder + part, op.drain), LONGEST_DRAIN)
 end
 
 local function below(whole, part, other_whole, other_part)
@@ -25,7 +25,7 @@ local function subtract(op, whole, part, less_whole, less_part)
   if below(whole, part, less_whole, less_part) then
     return 0, 0
   elseif part < less_part then
-    return whole - less_whole - 1, part + op.b - less_part
+    return whole - less_whole - 1, part + op.per - less_part
   end
   return whole - less_whole, part - less_part
 end
@@ -43,15 +43,15 @@ local function restore(meter)
 end
 
 local function left(meter, op)
-  return subtract(op, meter.whole, meter.part, scale(max(now - meter.updated, 0), op.a, op.b))
+  return subtract(op, meter.whole, meter.part, scale(max(now - meter.updated, 0), op.drain, op.per))
 end
 
 -- Shows as much of the level as drains before it expires.
 local function show_part(meter, op)
   meter.stored = { meter.whole, meter.part, meter.updated }
   local whole, part = left(meter, op)
-  local most, most_part = scale(meter.expires - now, op.a, op.b)
-  if op.a > 0 and below(most, most_part, whole, part) then
+  local most, most_part = scale(meter.expires - now, op.drain, op.per)
+  if op.drain > 0 and below(most, most_part, whole, part) then
     whole, part = most, most_part
   end
   meter.whole, meter.part = whole, part
@@ -76,9 +76,9 @@ function Meter.advance(meter, op)
   -- A new rate applies from the last call, so even a refusal is written down.
   meter.changed = true
   -- A lowered limit leaves the meter at most a window behind, or as long as it was going to be.
-  local window_behind = op.capacity + op.a
+  local window_behind = op.capacity + op.drain
   if below(window_behind, 0, meter.whole, meter.part) then
-    local planned, planned_part = scale(max(meter.expires - meter.updated, 0), op.a, op.b)
+    local planned, planned_part = scale(max(meter.expires - meter.updated, 0), op.drain, op.per)
     if below(planned, planned_part, meter.whole, meter.part) then
       meter.expires = max(meter.expires, meter.updated + time_to_drain(op, window_behind, 0))
       return show_part(meter, op)
@@ -98,8 +98,8 @@ end
 -- The highest level at which the cost fits behind `ahead`, if there is one.
 local function highest_level(op, ahead)
   local whole, part = op.capacity - op.cost, 0
-  if op.c >= 0 and op.cost > 0 then
-    local in_time, in_time_part = scale(op.c, op.a, op.b)
+  if op.max_wait >= 0 and op.cost > 0 then
+    local in_time, in_time_part = scale(op.max_wait, op.drain, op.per)
     if in_time < whole then
       whole, part = in_time, in_time_part
     end

@@ -55,6 +55,3 @@ local function milliseconds_until(time)
   end
   return last_text
 end
-
--- What an operation does.
-local CHARGE, REFUND, CLEAR, TAKE_OUT, LOOK = 1, 2, 3, 4, 5
