@@ -8,6 +8,7 @@ mod config;
 mod dialer;
 mod lane;
 mod node;
+mod opcodes;
 mod peers;
 mod routes;
 mod script;

@@ -7,3 +7,14 @@ pub mod redis;
 pub mod rig;
 
 pub use basics::*;
+
+use proptest::test_runner::{Config, RngSeed};
+
+pub fn seeded() -> Config {
+    Config {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
