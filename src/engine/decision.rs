@@ -85,28 +85,27 @@ impl Decision {
         &self.statuses
     }
 
+    /// Fills in a decision that is still empty.
     #[inline(always)]
-    pub(super) fn of(plan: &Plan, settings: &Settings, secret: &Secret) -> Self {
-        let mut decision = Self { admitted: !store::refused(&plan.ops), ..Self::default() };
+    pub(super) fn read(&mut self, plan: &Plan, settings: &Settings, secret: &Secret) {
+        self.admitted = !store::refused(&plan.ops);
         for (matched, binding) in plan.matches.iter().zip(plan.bindings()) {
-            decision.statuses.push(match binding {
+            self.statuses.push(match binding {
                 Some(op) => Status::Limited(Standing::of(op, matched, settings)),
                 None if matched.rule.is_some_and(|rule| rule.unlimited) => Status::Unlimited,
                 None => Status::Unmatched,
             });
         }
         if plan.ops.len() > 1 {
-            decision.windows = windows(plan, settings);
+            self.windows = windows(plan, settings);
         }
-        if !decision.admitted {
-            decision.explain_refusal(plan);
-            return decision;
+        if !self.admitted {
+            return self.explain_refusal(plan);
         }
-        decision.lease = lease::grant(&plan.ops, secret);
+        self.lease = lease::grant(&plan.ops, secret);
         if !settings.shadow_mode {
-            decision.take_turns(plan);
+            self.take_turns(plan);
         }
-        decision
     }
 
     /// The refusal of a call that has run out of time to wait.

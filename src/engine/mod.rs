@@ -1,7 +1,8 @@
 //! The core, which does no I/O. It plans the operations that a call asks of a store, and concludes a
 //! decision from their outcomes.
 //!
-//! Steps that hand on large values are `inline(always)`: copying those took 6% of a decision.
+//! Plans and decisions are filled in where they lie, and steps that hand on other large values are
+//! `inline(always)`: copying those took 6% of a decision.
 
 mod active;
 pub(crate) mod admin;
@@ -34,7 +35,7 @@ use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 
 use self::{admin::Overrides, hold_times::HoldTimes, queues::WaitQueues};
-use crate::call::{Call, ControlDescriptor, Descriptor, InvalidCall};
+use crate::call::{Call, ControlDescriptor, Descriptor};
 use crate::control::{ControllerStatus, InvalidReport, Load};
 use crate::policy::{Policy, Restart};
 use crate::stats::Stats;
@@ -63,7 +64,8 @@ pub(crate) struct Core {
 
 /// What an applied plan comes to.
 pub(crate) enum Conclusion {
-    Decided(Decision),
+    /// The decision has been filled in.
+    Decided,
     /// It was charged nothing, and may wait for a lease.
     Blocked(Blocked),
     /// It was charged nothing in case it would wait, but waiting cannot help. It needs a final plan.
@@ -101,10 +103,8 @@ impl Core {
         read(&self.active().policy)
     }
 
-    /// Checks a new call and takes in its load reports. Returns what frees the leases that it gives back.
-    #[inline(always)]
-    pub fn receive(&self, call: &Call) -> Result<Releases, InvalidCall> {
-        call.check()?;
+    /// Takes in a call's load reports, and returns what frees the leases that it gives back.
+    pub fn read_controls(&self, call: &Call) -> Releases {
         let mut releases = Releases::new();
         for control in call.descriptors.iter().filter_map(Descriptor::control) {
             match control {
@@ -117,7 +117,7 @@ impl Core {
                 }
             }
         }
-        Ok(releases)
+        releases
     }
 
     #[inline]
@@ -138,17 +138,17 @@ impl Core {
 
     /// Reads a plan that a store has applied.
     #[inline]
-    pub fn conclude(&self, plan: &mut Plan, call: &Call) -> Conclusion {
+    pub fn conclude(&self, plan: &mut Plan, call: &Call, decision: &mut Decision) -> Conclusion {
         if plan.tentative && store::refused(&plan.ops) {
             return plan.blocked().map_or(Conclusion::Unfinished, Conclusion::Blocked);
         }
         plan.expect_releases(&self.hold_times);
         plan.count_demand(call);
-        let decision = Decision::of(plan, &self.settings, &self.secret);
+        decision.read(plan, &self.settings, &self.secret);
         if let Some(stats) = &self.stats {
-            record::record(plan, call, &decision, &self.settings, stats);
+            record::record(plan, call, decision, &self.settings, stats);
         }
-        Conclusion::Decided(decision)
+        Conclusion::Decided
     }
 
     /// Joins those who wait for this counter's leases.

@@ -32,8 +32,9 @@ impl Engine {
     /// Judges and charges all the limits of a call as one step. It never waits: a hit that must
     /// wait its turn says so in [`Decision::hold`], and a full concurrency limit refuses.
     pub fn decide(&self, call: &Call) -> Result<Decision, InvalidCall> {
-        let core = &self.0.core;
-        self.0.decide_now(call, &core.matches(call, &core.active()))
+        let (core, mut decision) = (&self.0.core, Decision::default());
+        self.0.decide_now(call, &core.matches(call, &core.active()), &mut decision)?;
+        Ok(decision)
     }
 
     /// Like [`decide`](Self::decide), but waits in line for a lease where `max_wait` allows, and then

@@ -31,6 +31,21 @@ pub(crate) struct Limiter<S = AnyStore> {
     replica: replicas::Replica,
 }
 
+/// One try at deciding a call.
+#[derive(Clone, Copy)]
+struct Attempt {
+    stage: Stage,
+    /// Since the call arrived.
+    waited: Duration,
+    /// For the store.
+    timeout: Option<Duration>,
+}
+
+impl Attempt {
+    /// That of a call that does not wait.
+    const ONLY: Self = Self { stage: Stage::Final, waited: Duration::ZERO, timeout: None };
+}
+
 /// A plan that a store is applying. If its caller leaves, nobody will learn of its leases.
 struct InFlight<'a, 'p, S: Store>(&'a S, &'a mut Plan<'p>);
 
@@ -46,27 +61,28 @@ impl<S: Store> Limiter<S> {
         }
     }
 
-    /// Decides a call without waiting for a lease or a turn.
+    /// Fills in the decision on a call, without waiting for a lease or a turn.
     #[inline(always)]
     pub async fn decide(
         &self,
         call: &Call<'_>,
         matches: &Matches<'_>,
-    ) -> Result<Decision, InvalidCall> {
-        let mut releases = self.core.receive(call)?;
-        if !releases.is_empty() {
-            self.apply_releases(&mut releases, None).await;
-        }
-        Ok(match self.attempt(call, matches, Stage::Final, Duration::ZERO, None).await {
-            Conclusion::Decided(decision) => decision,
-            Conclusion::Blocked(_) | Conclusion::Unfinished => Decision::turned_away(call),
-        })
+        decision: &mut Decision,
+    ) -> Result<(), InvalidCall> {
+        self.receive(call, None).await?;
+        self.attempt(call, matches, Attempt::ONLY, decision).await;
+        Ok(())
     }
 
     /// The same on a store that answers at once.
-    #[inline]
-    pub fn decide_now(&self, call: &Call, matches: &Matches) -> Result<Decision, InvalidCall> {
-        now(self.decide(call, matches)).unwrap_or_else(|| Ok(Decision::turned_away(call)))
+    #[inline(always)]
+    pub fn decide_now(
+        &self,
+        call: &Call,
+        matches: &Matches,
+        decision: &mut Decision,
+    ) -> Result<(), InvalidCall> {
+        now(self.decide(call, matches, decision)).unwrap_or(Ok(()))
     }
 
     /// Frees a lease, and says whether it was open.
@@ -93,22 +109,38 @@ impl<S: Store> Limiter<S> {
         self.store.memory().map(MemoryStore::usage).unwrap_or_default()
     }
 
+    /// Checks a new call, and acts on its control descriptors. Says whether that took the store.
+    #[inline(always)]
+    async fn receive(
+        &self,
+        call: &Call<'_>,
+        timeout: Option<Duration>,
+    ) -> Result<bool, InvalidCall> {
+        call.check()?;
+        if call.descriptors.iter().all(|descriptor| descriptor.control().is_none()) {
+            return Ok(false);
+        }
+        let mut releases = self.core.read_controls(call);
+        self.apply_releases(&mut releases, timeout).await;
+        Ok(!releases.is_empty())
+    }
+
     /// Plans a call, applies the plan, and reads it.
     #[inline(always)]
     async fn attempt(
         &self,
         call: &Call<'_>,
         matches: &Matches<'_>,
-        stage: Stage,
-        waited: Duration,
-        timeout: Option<Duration>,
+        Attempt { stage, waited, timeout }: Attempt,
+        decision: &mut Decision,
     ) -> Conclusion {
         let mut plan = Plan::new(matches);
         self.core.plan(&mut plan, call, stage, waited);
-        match self.apply(&mut plan, timeout).await {
-            Ok(()) => self.core.conclude(&mut plan, call),
-            Err(_) => Conclusion::Decided(Decision::turned_away(call)),
+        if self.apply(&mut plan, timeout).await.is_err() {
+            *decision = Decision::turned_away(call);
+            return Conclusion::Decided;
         }
+        self.core.conclude(&mut plan, call, decision)
     }
 
     #[inline(always)]

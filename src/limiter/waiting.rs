@@ -5,7 +5,7 @@ use std::time::Duration;
 use arc_swap::Guard;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Limiter;
+use super::{Attempt, Limiter};
 use crate::call::{Call, InvalidCall};
 use crate::engine::{Blocked, Conclusion, Decision, Stage, Ticket};
 use crate::store::Store;
@@ -26,22 +26,22 @@ impl<S: Store> Limiter<S> {
         call: &Call<'_>,
         timeout: Option<Duration>,
     ) -> Result<Decision, InvalidCall> {
-        let (arrived, mut waited) = (Instant::now(), Duration::ZERO);
-        let mut releases = self.core.receive(call)?;
-        if !releases.is_empty() {
-            self.apply_releases(&mut releases, timeout).await;
-            waited = arrived.elapsed();
-        }
+        let arrived = Instant::now();
+        let mut waited =
+            if self.receive(call, timeout).await? { arrived.elapsed() } else { Duration::ZERO };
+        let mut undelivered = Undelivered(self, Decision::default());
         let (mut stage, mut ticket, mut deadline) = (Stage::Arriving, None, None);
-        let decision = loop {
+        loop {
             let least = if stage == Stage::Arriving { Duration::ZERO } else { LEAST_TIMEOUT };
             let timeout = timeout.map(|it| it.saturating_sub(waited).max(least));
             let conclusion = {
                 let active = Guard::into_inner(self.core.active());
-                self.attempt(call, &self.core.matches(call, &active), stage, waited, timeout).await
+                let matches = self.core.matches(call, &active);
+                self.attempt(call, &matches, Attempt { stage, waited, timeout }, &mut undelivered.1)
+                    .await
             };
             stage = match conclusion {
-                Conclusion::Decided(decision) => break decision,
+                Conclusion::Decided => break,
                 Conclusion::Unfinished => Stage::Final,
                 Conclusion::Blocked(blocked) => {
                     let longest = blocked.max_wait.min(call.max_hold.unwrap_or(Duration::MAX));
@@ -50,17 +50,16 @@ impl<S: Store> Limiter<S> {
                 }
             };
             waited = arrived.elapsed();
-        };
+        }
         drop(ticket);
 
-        let mut decided = Undelivered(self, decision);
-        let hold = std::mem::take(&mut decided.1.hold);
+        let hold = std::mem::take(&mut undelivered.1.hold);
         if !hold.is_zero() {
             // A slow store has used up some of the wait, and the deadline stands.
             sleep(hold.min(call.max_hold.map_or(hold, |it| it.saturating_sub(arrived.elapsed()))))
                 .await;
         }
-        Ok(std::mem::take(&mut decided.1))
+        Ok(std::mem::take(&mut undelivered.1))
     }
 
     /// Waits until another attempt is worth making, and returns its stage.

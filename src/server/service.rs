@@ -98,23 +98,22 @@ impl Service {
         {
             let (limiter, mut call) = (&self.limiter, Call::new(""));
             request.describe(&mut call)?;
-            let decide_now = |matches: &Matches| {
-                (!matches.may_wait()).then(|| limiter.decide_now(&call, matches))
-            };
-            let decided = match matches {
-                Some(matches) => decide_now(matches),
+            let (active, own);
+            let matches = match matches {
                 None if limiter.store.is_local() => {
-                    decide_now(&limiter.core.matches(&call, &limiter.core.active()))
+                    active = limiter.core.active();
+                    own = limiter.core.matches(&call, &active);
+                    Some(&own)
                 }
-                None => None,
+                given => given,
             };
-            match &decided {
-                Some(Ok(decision)) => {
-                    return Ok(Answer::Now(self.reply(&request, &call, decision, span, to_envoy)));
-                }
-                Some(Err(invalid)) => return Err(invalid.clone().into()),
-                None => call.check()?,
+            // Most calls cannot wait, and need no future on the heap.
+            if let Some(matches) = matches.filter(|matches| !matches.may_wait()) {
+                let mut decision = Decision::default();
+                limiter.decide_now(&call, matches, &mut decision)?;
+                return Ok(Answer::Now(self.reply(&request, &call, &decision, span, to_envoy)));
             }
+            call.check()?;
         }
         self.admit(request, caller, CallContext { timeout, span })
     }

@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Unit;
-
 /// A length of time, in whole microseconds.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -147,9 +145,10 @@ impl From<Period> for Duration {
 /// As a policy would write it: `90s`, `1h`, `30d`.
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let units = [("d", Unit::Day), ("h", Unit::Hour), ("m", Unit::Minute), ("s", Unit::Second)];
-        match units.into_iter().find(|(_, unit)| (*self % unit.length()).is_zero()) {
-            Some((name, unit)) => write!(f, "{}{name}", *self / unit.length()),
+        let units = [("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1)];
+        let mut units = units.into_iter().map(|(name, seconds)| (name, Self::from_secs(seconds)));
+        match units.find(|(_, unit)| (*self % *unit).is_zero()) {
+            Some((name, unit)) => write!(f, "{}{name}", *self / unit),
             None => write!(f, "{}ms", self.0 as f64 / 1e3),
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::server::service::Service;
 
@@ -23,7 +24,8 @@ pub(super) struct Grants {
 struct Grant {
     stream: u32,
     sent: Instant,
-    lease: String,
+    /// That of one limit fits inline. Freeing a string a thousand calls later would miss the cache.
+    lease: SmallVec<u8, 80>,
 }
 
 impl Grants {
@@ -31,14 +33,14 @@ impl Grants {
         Self { service, recent: Mutex::default() }
     }
 
-    pub fn note_sent(&self, stream: u32, lease: String, sent: Instant) {
+    pub fn note_sent(&self, stream: u32, lease: &str, sent: Instant) {
         let mut recent = self.recent.lock();
         while recent.len() >= MOST_KEPT
             || recent.front().is_some_and(|oldest| sent.duration_since(oldest.sent) > KEPT_FOR)
         {
             recent.pop_front();
         }
-        recent.push_back(Grant { stream, sent, lease });
+        recent.push_back(Grant { stream, sent, lease: lease.as_bytes().into() });
     }
 
     pub fn note_reset(&self, stream: u32) {
@@ -48,11 +50,11 @@ impl Grants {
             place.and_then(|place| recent.remove(place))
         };
         if let Some(Grant { lease, .. }) = grant {
-            self.take_back(lease);
+            self.take_back(&lease);
         }
     }
 
-    pub fn take_back(&self, lease: String) {
-        self.service.limiter.release_detached(lease.as_bytes());
+    pub fn take_back(&self, lease: &[u8]) {
+        self.service.limiter.release_detached(lease);
     }
 }

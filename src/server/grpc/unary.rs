@@ -162,8 +162,8 @@ fn deliver(
 ) {
     let sent = send(respond, caller.account.count_in_lots(bytes));
     match (lease, sent) {
-        (Some(lease), Ok(())) => grants.note_sent(respond.stream_id().into(), lease, now()),
-        (Some(lease), Err(_)) => grants.take_back(lease),
+        (Some(lease), Ok(())) => grants.note_sent(respond.stream_id().into(), &lease, now()),
+        (Some(lease), Err(_)) => grants.take_back(lease.as_bytes()),
         (None, _) => {}
     }
 }

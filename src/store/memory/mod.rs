@@ -15,6 +15,7 @@ mod naive;
 mod shard;
 mod slot;
 mod snapshot;
+mod table;
 
 #[cfg(all(test, feature = "server"))]
 pub(crate) use naive::NaiveStore;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
+use prefetch_index::prefetch_index;
 use smallvec::SmallVec;
 
 use self::{budget::Budget, counter::Counter, shard::Shard, slot::Slot};
@@ -124,7 +126,7 @@ impl MemoryStore {
         let mut order = SmallVec::<(Key, bool, usize), 4>::new();
         for (index, op) in ops.iter().enumerate() {
             order.push((op.key, op.action == Action::Charge, index));
-            self.touch_lock(op.key);
+            self.prefetch_lock(op.key);
         }
         order.sort_unstable();
         let shard_of = |key| self.shard_of(key);
@@ -134,7 +136,7 @@ impl MemoryStore {
             run.chunk_by(|a, b| a.0 == b.0).for_each(|twins| groups.push((shards.len(), twins)));
             shards.push(self.shards[shard_of(run[0].0)].lock());
         }
-        touch_all(groups.iter().map(|&(shard, twins)| (&*shards[shard], twins[0].0)));
+        prefetch_all(groups.iter().map(|&(shard, twins)| (&*shards[shard], twins[0].0)));
         let now = self.clock.time();
 
         let mut counters = SmallVec::<_, 4>::new();
@@ -168,7 +170,7 @@ impl MemoryStore {
     pub fn fetch(&self, keys: impl Iterator<Item = Key>) {
         let mut wanted = SmallVec::<Key, 64>::new();
         keys.for_each(|key| {
-            self.touch_lock(key);
+            self.prefetch_lock(key);
             wanted.push(key);
         });
         let mut held = SmallVec::<_, 64>::new();
@@ -177,12 +179,12 @@ impl MemoryStore {
                 held.push((shard, key));
             }
         }
-        touch_all(held.iter().map(|(shard, key)| (&**shard, *key)));
+        prefetch_all(held.iter().map(|(shard, key)| (&**shard, *key)));
     }
 
-    /// Taking a lock waits for every earlier load, but plain loads overlap.
-    fn touch_lock(&self, key: Key) {
-        std::hint::black_box(self.shards[self.shard_of(key)].0.is_locked());
+    /// Taking a lock waits for every earlier load, but prefetches overlap.
+    fn prefetch_lock(&self, key: Key) {
+        prefetch_index(&self.shards, self.shard_of(key));
     }
 
     /// Drops the idle counters of one shard.
@@ -217,12 +219,11 @@ impl MemoryStore {
     }
 }
 
-/// A record's address depends on its table, so all the tables are read before any record.
+/// A record's address depends on its table, so all the tables are asked for before any record.
 #[inline(always)]
-fn touch_all<'a>(keys: impl Iterator<Item = (&'a Shard, Key)>) {
-    let mut places = SmallVec::<_, 64>::new();
-    keys.for_each(|(shard, key)| places.push((shard, shard.guess(key))));
-    places.iter().for_each(|(shard, place)| place.iter().for_each(|place| shard.touch(*place)));
+fn prefetch_all<'a>(keys: impl Iterator<Item = (&'a Shard, Key)> + Clone) {
+    keys.clone().for_each(|(shard, key)| shard.prefetch_place(key));
+    keys.for_each(|(shard, key)| shard.prefetch_record(key));
 }
 
 /// Visits the operations on one counter, each with what those before it ask.

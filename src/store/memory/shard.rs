@@ -3,23 +3,24 @@
 //! They lie side by side in small blocks, and a hash table holds only their places. A table of the
 //! counters themselves would be half empty after each doubling.
 
-use hashbrown::HashTable;
+use prefetch_index::prefetch_index;
 
-use super::{budget::Budget, counter::Counter, slot::Slot};
+use super::{budget::Budget, counter::Counter, slot::Slot, table::Table};
 use crate::store::{Key, Owner, Shape};
 use crate::time::UnixTime;
 
 /// So many records fill one of the allocator's sizes, 1,280 bytes.
 const BLOCK: usize = 31;
 /// A smaller table would be swept for nearly every new key.
-const LEAST_KEYS: usize = 14;
+const LEAST_KEYS: usize = 12;
 /// What a record takes with its usual part of the table.
 const RECORD_BYTES: usize = size_of::<Record>() + 9;
 
 #[derive(Default)]
 pub(super) struct Shard {
-    places: HashTable<u32>,
+    places: Table,
     blocks: Blocks,
+    len: u32,
 }
 
 #[derive(Default)]
@@ -46,24 +47,28 @@ pub(super) struct Taken {
 
 impl Shard {
     pub fn len(&self) -> usize {
-        self.places.len()
+        self.len as usize
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Record> {
         self.blocks.0.iter().flat_map(|block| block.iter()).take(self.len())
     }
 
-    /// Where a key probably is, without reading its record.
+    /// Starts to load what says where a key is.
     #[inline]
-    pub fn guess(&self, key: Key) -> Option<u32> {
-        self.places.find(hash(key), |_| true).copied()
+    pub fn prefetch_place(&self, key: Key) {
+        self.places.prefetch(hash(key));
+        prefetch_index(&self.blocks.0, 0);
     }
 
-    /// Reads both ends of a record only so that it is cached. The waits of several in a row overlap.
+    /// Starts to load both ends of the record that is probably the key's.
     #[inline]
-    pub fn touch(&self, place: u32) {
-        let record = self.blocks.get(place);
-        std::hint::black_box((record.key[0][0], record.owner[1]));
+    pub fn prefetch_record(&self, key: Key) {
+        if let Some(place) = self.places.find(hash(key), |_| true) {
+            let record = self.blocks.get(place);
+            prefetch_index(&record.key, 0);
+            prefetch_index(&record.owner, 1);
+        }
     }
 
     /// Takes a counter out, until [`put`](Self::put) brings it back. Nothing may be swept meanwhile.
@@ -141,18 +146,22 @@ impl Shard {
             kept += u32::from(stays);
         }
         if kept as usize != self.len() || self.len() == self.places.capacity() {
-            self.reindex(kept);
+            self.reindex(kept, kept.div_ceil(7));
         }
         budget.resize(before, after + self.own_bytes());
     }
 
     #[inline]
     fn find(&self, key: Key) -> Option<u32> {
-        self.places.find(hash(key), |place| self.blocks.get(*place).key() == key).copied()
+        self.prefetch_place(key);
+        self.places.find(hash(key), |place| self.blocks.get(place).key() == key)
     }
 
     fn push(&mut self, key: Key, owner: Owner, slot: Slot, budget: &Budget) -> bool {
         let (place, before) = (self.len() as u32, self.own_bytes());
+        if self.len() == self.places.capacity() {
+            self.reindex(place, 1);
+        }
         if self.len() == self.blocks.0.len() * BLOCK {
             self.blocks.0.push(std::array::from_fn(|_| Record::default()).into());
         }
@@ -160,7 +169,8 @@ impl Shard {
         *record = Record { key: key.0.map(u64::to_ne_bytes), owner: owner.0.to_ne_bytes(), slot };
         budget.hold(owner, 0, record.bytes());
         let heap_bytes = record.slot.heap_bytes();
-        self.index(place);
+        self.places.insert(hash(key), place);
+        self.len += 1;
         let after = self.own_bytes() + heap_bytes;
         if after != before {
             budget.resize(before, after);
@@ -168,24 +178,21 @@ impl Shard {
         after != before || self.len() == self.places.capacity()
     }
 
-    /// Makes a table of the first `count` records, with room for an eighth more.
-    fn reindex(&mut self, count: u32) {
-        let len = count as usize;
-        self.blocks.0.truncate(len.div_ceil(BLOCK));
+    /// Keeps the first `count` records, in a new table with room for at least so many `more`.
+    fn reindex(&mut self, count: u32, more: u32) {
+        self.len = count;
+        self.blocks.0.truncate(self.len().div_ceil(BLOCK));
         self.blocks.0.shrink_to(2 * self.blocks.0.len());
-        let room = if len == 0 { 0 } else { (len + len / 7 + 1).max(LEAST_KEYS) };
-        self.places = HashTable::with_capacity(room);
-        (0..count).for_each(|place| self.index(place));
-    }
-
-    fn index(&mut self, place: u32) {
-        let hash_at = |place: &u32| hash(self.blocks.get(*place).key());
-        self.places.insert_unique(hash_at(&place), place, hash_at);
+        let room = (count + more) as usize;
+        self.places = Table::with_capacity(if room == 0 { 0 } else { room.max(LEAST_KEYS) });
+        for place in 0..count {
+            self.places.insert(hash(self.blocks.get(place).key()), place);
+        }
     }
 
     /// Without what the slots hold.
     fn own_bytes(&self) -> usize {
-        self.places.allocation_size() + self.blocks.0.len() * (size_of::<[Record; BLOCK]>() + 24)
+        self.places.bytes() + self.blocks.0.len() * (size_of::<[Record; BLOCK]>() + 24)
     }
 }
 

@@ -109,9 +109,11 @@ impl Rig {
 
     pub fn decide(&self, call: &Call) -> Decision {
         let Limiter { core, store, .. } = &self.limiter;
-        let decision = self.finish(self.limiter.decide(call, &core.matches(call, &core.active())));
+        let (active, mut decision) = (core.active(), Decision::default());
+        self.finish(self.limiter.decide(call, &core.matches(call, &active), &mut decision))
+            .unwrap();
         assert!(store.status().is_none_or(|it| it.fallbacks == 0), "Redis did not answer {call:?}");
-        decision.unwrap()
+        decision
     }
 
     pub fn release(&self, lease: &str) -> bool {
