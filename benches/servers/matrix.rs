@@ -91,7 +91,7 @@ pub fn tables(limitador: Option<&Path>) -> Vec<Table> {
             proxied.map(|row| Row { server: row.server.behind_envoy(), ..row }).collect(),
         ),
         table("variations", variations()),
-        table("chores", chores()),
+        table("background", background()),
         table("control", control()),
         table("Redis, 100,000 keys", on_redis(100_000)),
         table("Redis, one key", on_redis(1)),
@@ -155,7 +155,7 @@ fn variations() -> Vec<Row> {
     ]
 }
 
-fn chores() -> Vec<Row> {
+fn background() -> Vec<Row> {
     let new_keys = "route=r0,user=u{round}-{key} --keys 10000000";
     let hang_up = |server: &Running| {
         let kill = format!("kill -HUP {}", server.process.id());

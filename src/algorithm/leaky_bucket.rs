@@ -15,11 +15,11 @@ pub(super) fn shape(
     window: Period,
     queue: Option<u64>,
     wait: Wait,
-    patience: Option<Period>,
+    max_hold: Option<Period>,
 ) -> Shape<'static> {
     // The hit that left last is still draining, though it does not wait.
     let capacity = if limit == 0 { 0 } else { queue.unwrap_or(limit) + 1 };
     // Envoy admits a request whose call times out, so a turn past the deadline is refused.
-    let max_wait = patience.filter(|_| wait == Wait::Server);
+    let max_wait = max_hold.filter(|_| wait == Wait::Server);
     Shape::Meter(MeterShape { capacity, drain: limit, per: window, max_wait })
 }

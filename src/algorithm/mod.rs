@@ -47,14 +47,14 @@ impl Algorithm {
         }
     }
 
-    /// The state that enforces `limit` per `window`, for a caller that can wait for `patience`.
+    /// The state that enforces `limit` per `window`, for a caller that can wait for `max_hold`.
     /// Where an override has put `limit` in place of `usual`, a bucket grows or shrinks with it.
     pub fn shape(
         &self,
         limit: u64,
         usual: u64,
         window: Period,
-        patience: Option<Period>,
+        max_hold: Option<Period>,
     ) -> Shape<'_> {
         let scaled = |size: u64| match usual {
             _ if limit == usual => size,
@@ -72,7 +72,7 @@ impl Algorithm {
             Self::TokenBucket { burst } => token_bucket::shape(limit, window, burst.map(scaled)),
             Self::Concurrency { lease, .. } => concurrency::shape(limit, lease),
             Self::LeakyBucket { queue, wait } => {
-                leaky_bucket::shape(limit, window, queue.map(scaled), wait, patience)
+                leaky_bucket::shape(limit, window, queue.map(scaled), wait, max_hold)
             }
         }
     }

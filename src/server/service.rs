@@ -26,7 +26,7 @@ const LONG_LEASE_BYTES: usize = 1 << 10;
 pub(super) struct Service {
     pub config: Config,
     pub limiter: Limiter,
-    pub meters: ServerMetrics,
+    pub metrics: ServerMetrics,
     pub traces: Option<Traces>,
     pub lifecycle: Lifecycle,
     pub health: HealthReporter,
@@ -45,17 +45,17 @@ pub(super) struct CallContext {
 
 impl Service {
     pub fn new(limiter: Limiter, traces: Option<Traces>, config: Config) -> Self {
-        let (meters, health) = (ServerMetrics::new(), HealthReporter::new());
+        let (metrics, health) = (ServerMetrics::new(), HealthReporter::new());
         let budget = Budget::start(
             config.settings.max_memory,
             config.max_connections,
-            meters.failures.clone(),
+            metrics.failures.clone(),
         );
         let lifecycle = Lifecycle::new(budget);
         Self {
             config,
             limiter,
-            meters,
+            metrics,
             traces,
             lifecycle,
             health,
@@ -75,7 +75,7 @@ impl Service {
     ) -> Result<Answer<Reply>, BadRequest> {
         request.and_then(|request| self.try_decide(request, matches, caller, context)).inspect_err(
             |_| {
-                self.meters.invalid_requests.fetch_add(1, Relaxed);
+                self.metrics.invalid_requests.fetch_add(1, Relaxed);
             },
         )
     }
@@ -196,7 +196,7 @@ impl Service {
             self.has_policy.store(true, Relaxed);
             tracing::info!(domains, rules, "loaded the policy");
         });
-        self.meters.policy_loads.record(outcome.clone().err());
+        self.metrics.policy_loads.record(outcome.clone().err());
         outcome
             .inspect_err(|mistakes| tracing::error!("the new policy is not in force:\n{mistakes}"))
     }

@@ -3,7 +3,7 @@
 
 use std::fmt::{Display, Write};
 
-use super::meters::{BOUNDS, Latency};
+use super::server_metrics::{BOUNDS, Latency};
 use crate::text::{Escaped, is_hidden};
 
 #[derive(Default)]

@@ -2,25 +2,25 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Failures, Reason, ServerMetrics, exposition::Exposition, meters::Attempts};
+use super::{Failures, Reason, ServerMetrics, exposition::Exposition, server_metrics::Attempts};
 use crate::stats::{Count, Kind};
 use crate::{ControllerStatus, limiter::Limiter, store::Store};
 
-pub(crate) fn prometheus(limiter: &Limiter, meters: &ServerMetrics) -> String {
+pub(crate) fn prometheus(limiter: &Limiter, metrics: &ServerMetrics) -> String {
     let mut out = Exposition::default();
     decisions(&mut out, limiter);
     out.histogram(
         "weir_call_duration_seconds",
         "Time from reading a call to its reply, waiting included.",
     )
-    .latency(("protocol", "grpc"), &meters.grpc_latency)
-    .latency(("protocol", "http"), &meters.http_latency);
+    .latency(("protocol", "grpc"), &metrics.grpc_latency)
+    .latency(("protocol", "http"), &metrics.http_latency);
     out.counter(
         "weir_invalid_requests_total",
         "Calls that were not decided because they were invalid.",
     )
-    .sample(&[], meters.invalid_requests.load(Relaxed));
-    failures(&mut out, &meters.failures);
+    .sample(&[], metrics.invalid_requests.load(Relaxed));
+    failures(&mut out, &metrics.failures);
 
     let memory = limiter.memory_use();
     out.gauge("weir_keys", "Counters in memory.").sample(&[], memory.counters);
@@ -42,10 +42,10 @@ pub(crate) fn prometheus(limiter: &Limiter, meters: &ServerMetrics) -> String {
     .sample(&[], limiter.core.stats.as_ref().map_or(0, |stats| stats.crowded_out()));
     out.gauge("weir_policy_rules", "Rules in force.")
         .sample(&[], limiter.core.with_policy(|policy| policy.rule_count()));
-    attempts(&mut out, "policy_load", "load the policy", &meters.policy_loads);
-    attempts(&mut out, "certificate_load", "load the certificates", &meters.certificate_loads);
-    attempts(&mut out, "state_save", "write the state file", &meters.state_saves);
-    attempts(&mut out, "xds_stream", "keep an xDS stream", &meters.xds_streams);
+    attempts(&mut out, "policy_load", "load the policy", &metrics.policy_loads);
+    attempts(&mut out, "certificate_load", "load the certificates", &metrics.certificate_loads);
+    attempts(&mut out, "state_save", "write the state file", &metrics.state_saves);
+    attempts(&mut out, "xds_stream", "keep an xDS stream", &metrics.xds_streams);
     if let Some(store) = limiter.store.status() {
         out.gauge("weir_store_up", "1 while Redis answers.")
             .sample(&[], u8::from(store.error.is_none()));

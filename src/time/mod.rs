@@ -32,7 +32,7 @@ pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
-/// Rounded up, so that a caller does not come back too soon.
+/// Rounded up, because Envoy rounds down and a caller would come back too soon.
 pub(crate) fn whole_seconds(duration: Duration) -> u64 {
     duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
 }

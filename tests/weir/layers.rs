@@ -109,3 +109,19 @@ fn no_two_sibling_files_import_each_other() {
     assert!(count > 100, "found only {count} imports");
     assert!(circles.is_empty(), "these import each other:\n{}", circles.join("\n"));
 }
+
+#[test]
+fn the_core_knows_no_store_and_does_no_io() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let io = r"(?i)redis|tokio|std::(fs|net::Tcp|thread)|Instant::";
+    for (module, banned) in [("engine", io), ("limiter", "(?i)redis")] {
+        let files = walkdir::WalkDir::new(source.join(module)).into_iter();
+        let files = files.map(|it| it.unwrap().into_path()).filter(|it| it.is_file());
+        let (banned, files) = (Regex::new(banned).unwrap(), Vec::from_iter(files));
+        assert!(files.len() > 5);
+        for file in files {
+            let text = std::fs::read_to_string(&file).unwrap();
+            assert_eq!(banned.find(&text).map(|it| it.as_str()), None, "in {}", file.display());
+        }
+    }
+}

@@ -46,7 +46,7 @@ pub(super) async fn serve_ratelimit_metrics(
     let route = |request: HttpRequest| {
         std::future::ready(match path {
             Some(path) if request.uri().path() == path => {
-                Ok(metrics(telemetry::ratelimit::prometheus(&service.limiter, &service.meters)))
+                Ok(metrics(telemetry::ratelimit::prometheus(&service.limiter, &service.metrics)))
             }
             _ => Err(Failure::not_found()),
         })

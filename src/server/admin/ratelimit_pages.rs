@@ -13,7 +13,7 @@ pub(super) fn page(path: &str, service: &Service) -> Option<String> {
     match path {
         "/rlconfig" => Some(service.limiter.core.with_policy(limits)),
         "/stats" => Some(
-            ratelimit::counters(&service.limiter, &service.meters)
+            ratelimit::counters(&service.limiter, &service.metrics)
                 .iter()
                 .map(|(name, count)| format!("{name}: {count}\n"))
                 .collect(),

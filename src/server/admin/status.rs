@@ -11,7 +11,7 @@ use crate::store::Store;
 const MAX_DOMAINS: usize = 1_000;
 
 pub(super) fn of(service: &Service) -> Value {
-    let (limiter, meters, config) = (&service.limiter, &service.meters, &service.config);
+    let (limiter, metrics, config) = (&service.limiter, &service.metrics, &service.config);
     let policy = limiter.core.with_policy(|policy| {
         let mut domains: Vec<_> = policy.domains().map(|domain| &domain.name).collect();
         domains.sort_unstable();
@@ -22,14 +22,14 @@ pub(super) fn of(service: &Service) -> Value {
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "healthy": service.is_healthy(),
-        "uptime_seconds": meters.started.elapsed().as_secs(),
+        "uptime_seconds": metrics.started.elapsed().as_secs(),
         "shadow_mode": config.settings.shadow_mode,
         "policy": policy,
-        "reload": meters.policy_loads.get(),
+        "reload": metrics.policy_loads.get(),
         "store": {"kind": if redis.is_some() { "redis" } else { "memory" }, "available": redis.as_ref().is_none_or(|it| it.error.is_none()), "redis": redis, "memory": limiter.memory_use(), "max_memory": config.settings.max_memory},
-        "xds": matches!(config.policy, PolicySource::Xds(_)).then(|| meters.xds_streams.get()),
-        "state_file": config.state.as_ref().map(|_| meters.state_saves.get()),
-        "certificates": config.tls.as_ref().map(|_| meters.certificate_loads.get()),
+        "xds": matches!(config.policy, PolicySource::Xds(_)).then(|| metrics.xds_streams.get()),
+        "state_file": config.state.as_ref().map(|_| metrics.state_saves.get()),
+        "certificates": config.tls.as_ref().map(|_| metrics.certificate_loads.get()),
         "controllers": limiter.core.controllers(),
         "most_refused": limiter.core.stats.as_ref().map(|stats| stats.refused_keys.most(10)),
     })
@@ -73,7 +73,7 @@ pub(super) fn rules(service: &Service) -> Rules {
     };
     let all = service.limiter.core.stats.as_ref().map(|stats| stats.by_rule()).unwrap_or_default();
     Rules {
-        uptime_ms: service.meters.started.elapsed().as_millis(),
+        uptime_ms: service.metrics.started.elapsed().as_millis(),
         rules: all.into_iter().map(counts).filter(|it| it.admitted + it.refused > 0).collect(),
     }
 }

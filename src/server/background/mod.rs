@@ -58,7 +58,7 @@ pub(super) async fn send_statistics(service: Arc<Service>) {
     let Some(mut statsd) = service.config.statsd.clone().map(Statsd::new) else { return };
     loop {
         tokio::time::sleep(statsd.interval()).await;
-        statsd.flush(&service.limiter, &service.meters).await;
+        statsd.flush(&service.limiter, &service.metrics).await;
     }
 }
 
@@ -78,7 +78,7 @@ pub(super) async fn follow_certificates(tls: Arc<Tls>, service: Arc<Service>) {
         watch.changed().await;
         let reloaded = tls.reload();
         service
-            .meters
+            .metrics
             .certificate_loads
             .record(reloaded.as_ref().map_err(|error| format!("{error:#}")).err());
         match reloaded {

@@ -48,7 +48,7 @@ impl StateFile {
     pub async fn save_regularly(self: Arc<Self>, service: Arc<Service>) {
         let Some((_, interval)) = service.config.state else { return };
         let mut failed = self.first_error.is_some();
-        service.meters.state_saves.record(self.first_error.clone());
+        service.metrics.state_saves.record(self.first_error.clone());
         loop {
             tokio::time::sleep(interval).await;
             if !failed && !service.limiter.unsaved() {
@@ -66,7 +66,7 @@ impl StateFile {
                 (None, true) => tracing::info!("the state file is being written again"),
                 _ => {}
             }
-            service.meters.state_saves.record(error);
+            service.metrics.state_saves.record(error);
         }
     }
 

@@ -48,7 +48,7 @@ pub(super) fn serve(streams: impl ExactSizeIterator<Item = Stream>, exchange: &E
         }
     }
     decided += decide(&mut questions, exchange);
-    routes.service.meters.grpc_latency.record(started.elapsed(), decided);
+    routes.service.metrics.grpc_latency.record(started.elapsed(), decided);
 }
 
 /// Returns how many were answered in place.

@@ -42,7 +42,7 @@ type Stream = (http::Request<RecvStream>, SendResponse<Bytes>);
 
 pub(super) async fn serve(connection: Connection, routes: Arc<Routes>) {
     if let Err(error) = try_serve(connection, &routes).await {
-        routes.service.meters.failures.record_broken(&error);
+        routes.service.metrics.failures.record_broken(&error);
     }
 }
 
@@ -50,7 +50,7 @@ async fn try_serve(
     Connection { mut io, caller }: Connection,
     routes: &Arc<Routes>,
 ) -> anyhow::Result<()> {
-    let Service { config, meters, .. } = &*routes.service;
+    let Service { config, metrics, .. } = &*routes.service;
     let (account, progress) = (&caller.account, Arc::new(Progress::default()));
     let grants = Arc::new(Grants::new(routes.service.clone()));
     let handshake = async {
@@ -86,7 +86,7 @@ async fn try_serve(
             progress.start_round();
             let first = connection.poll_accept(cx);
             if first.is_pending() && progress.heads() > seen {
-                meters.failures.add(Reason::Rejected, progress.heads() - seen);
+                metrics.failures.add(Reason::Rejected, progress.heads() - seen);
                 seen = progress.heads();
             }
             first

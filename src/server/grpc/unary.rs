@@ -104,12 +104,12 @@ impl Exchange<'_> {
         let (routes, caller, started) = (self.routes.clone(), self.caller.clone(), self.started);
         let grants = self.grants.clone();
         tokio::spawn(async move {
-            let meters = &routes.service.meters;
+            let metrics = &routes.service.metrics;
             tokio::select! {
                 biased;
                 // A reset was counted with its frame, but the end of the connection has none.
                 reset = poll_fn(|cx| respond.poll_reset(cx)) => if reset.is_err() {
-                    meters.failures.record(BadRequest::Cancelled.reason());
+                    metrics.failures.record(BadRequest::Cancelled.reason());
                 },
                 reply = work => match reply {
                     Ok(reply) => deliver(&mut respond, reply, &caller, &grants, Instant::now),
@@ -117,7 +117,7 @@ impl Exchange<'_> {
                 },
             }
             if method == Method::ShouldRateLimit {
-                meters.grpc_latency.record(started.elapsed(), 1);
+                metrics.grpc_latency.record(started.elapsed(), 1);
             }
         });
     }

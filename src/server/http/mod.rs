@@ -35,7 +35,7 @@ static SCRAPE: Semaphore = Semaphore::const_new(1);
 
 pub(super) async fn serve(Connection { io, caller }: Connection, service: Arc<Service>) {
     let count = |failure: &Failure| {
-        failure.reason.into_iter().for_each(|reason| service.meters.failures.record(reason));
+        failure.reason.into_iter().for_each(|reason| service.metrics.failures.record(reason));
     };
     converse(io, &service, |request| route(request, &service, &caller).inspect_err(count)).await;
 }
@@ -77,7 +77,7 @@ where
             connection.await
         }
     };
-    let failures = &service.meters.failures;
+    let failures = &service.metrics.failures;
     match ended {
         Err(error) if error.is_incomplete_message() => failures.record(Reason::Cancelled),
         // The only timeout here is that of an idle connection.
@@ -109,7 +109,7 @@ async fn route(
             let (service, turn) = (service.clone(), SCRAPE.acquire().await);
             let written = tokio::task::spawn_blocking(move || {
                 let _turn = turn;
-                telemetry::metrics::prometheus(&service.limiter, &service.meters)
+                telemetry::metrics::prometheus(&service.limiter, &service.metrics)
             });
             written
                 .await
@@ -137,6 +137,6 @@ async fn decide(
     if let Some(seconds) = reply.retry_after {
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
-    service.meters.http_latency.record(started.elapsed(), 1);
+    service.metrics.http_latency.record(started.elapsed(), 1);
     Ok(response)
 }

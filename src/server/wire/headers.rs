@@ -1,9 +1,8 @@
 //! The optional `RateLimit-*` headers.
 
-use std::time::Duration;
-
 use crate::engine::Window;
 use crate::proto::HeaderValue;
+use crate::time::whole_seconds;
 use crate::{Decision, Standing, Status};
 
 /// What the three headers are called.
@@ -16,11 +15,6 @@ pub(crate) struct HeaderNames {
 
 pub(super) fn header(name: impl Into<String>, value: impl ToString) -> HeaderValue {
     HeaderValue { key: name.into(), value: value.to_string() }
-}
-
-/// Rounded up, because Envoy rounds down and a caller would come back too soon.
-pub(super) fn seconds(duration: Duration) -> u64 {
-    duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
 }
 
 fn standings(decision: &Decision) -> impl DoubleEndedIterator<Item = &Standing> {
@@ -38,7 +32,7 @@ pub(super) fn binding(
         [
             header(&names.limit, standing.limit),
             header(&names.remaining, standing.remaining),
-            header(&names.reset, seconds(standing.reset_in)),
+            header(&names.reset, whole_seconds(standing.reset_in)),
         ]
     })
 }

@@ -1,9 +1,10 @@
 use pbjson_types::value::Kind;
 
-use super::headers::{self, header, seconds};
+use super::headers::{self, header};
 use super::{ReplyOptions, Request, metadata};
 use crate::proto::RateLimitResponse;
 use crate::proto::rate_limit_response::{Code, DescriptorStatus, RateLimit, rate_limit};
+use crate::time::whole_seconds;
 use crate::{Decision, Standing, Status, Unit};
 
 const LEASE: &str = "lease";
@@ -16,7 +17,7 @@ pub(in crate::server) struct Reply {
 
 impl Reply {
     pub fn new(request: &Request, decision: &Decision, options: &ReplyOptions) -> Self {
-        let retry_after = decision.retry_after.map(|wait| seconds(wait).max(1));
+        let retry_after = decision.retry_after.map(|wait| whole_seconds(wait).max(1));
         let mut message = RateLimitResponse {
             overall_code: code(!decision.admitted),
             statuses: decision.statuses().iter().map(status).collect(),
@@ -92,7 +93,7 @@ fn status(status: &Status) -> DescriptorStatus {
             current_limit: standing.published.then(|| current_limit(standing)),
             limit_remaining: saturate(standing.remaining),
             duration_until_reset: Some(pbjson_types::Duration {
-                seconds: seconds(standing.reset_in) as i64,
+                seconds: whole_seconds(standing.reset_in) as i64,
                 nanos: 0,
             }),
         },

@@ -24,7 +24,7 @@ const RULE_STATS: [(&str, &[Count]); 6] = [
 
 const METHOD: (&str, &str) = ("grpc_method", "ShouldRateLimit");
 
-pub(crate) fn prometheus(limiter: &Limiter, meters: &ServerMetrics) -> String {
+pub(crate) fn prometheus(limiter: &Limiter, metrics: &ServerMetrics) -> String {
     let mut out = Exposition::default();
     // The labels name only two levels, so deeper rules add up.
     let mut rules = BTreeMap::<Vec<String>, Totals>::new();
@@ -43,7 +43,7 @@ pub(crate) fn prometheus(limiter: &Limiter, meters: &ServerMetrics) -> String {
             family.sample(&labels, sum(totals, counts));
         }
     }
-    let service = ServiceStats::of(limiter, meters);
+    let service = ServiceStats::of(limiter, metrics);
     out.counter("ratelimit_service_config_load_success", "Policies that loaded.")
         .sample(&[], service.loads);
     out.counter("ratelimit_service_config_load_error", "Policies that did not load.")
@@ -59,14 +59,14 @@ pub(crate) fn prometheus(limiter: &Limiter, meters: &ServerMetrics) -> String {
     out.counter("ratelimit_service_total_requests", "gRPC calls.")
         .sample(&[METHOD], service.requests);
     out.histogram("ratelimit_service_response_time_seconds", "The time that gRPC calls took.")
-        .latency(METHOD, &meters.grpc_latency);
+        .latency(METHOD, &metrics.grpc_latency);
     process::describe(&mut out);
     out.0
 }
 
 /// Every counter by its dotted name.
-pub(crate) fn counters(limiter: &Limiter, meters: &ServerMetrics) -> BTreeMap<String, u64> {
-    let service = ServiceStats::of(limiter, meters);
+pub(crate) fn counters(limiter: &Limiter, metrics: &ServerMetrics) -> BTreeMap<String, u64> {
+    let service = ServiceStats::of(limiter, metrics);
     let mut counters = BTreeMap::from([
         ("ratelimit.service.config_load_success".into(), service.loads),
         ("ratelimit.service.config_load_error".into(), service.load_errors),
@@ -96,8 +96,8 @@ struct ServiceStats {
 }
 
 impl ServiceStats {
-    fn of(limiter: &Limiter, meters: &ServerMetrics) -> Self {
-        let loads = meters.policy_loads.get();
+    fn of(limiter: &Limiter, metrics: &ServerMetrics) -> Self {
+        let loads = metrics.policy_loads.get();
         Self {
             loads: loads.successes,
             load_errors: loads.failures,
@@ -106,9 +106,9 @@ impl ServiceStats {
                 .stats
                 .as_ref()
                 .map_or(0, |stats| stats.rescued_calls.load(Relaxed)),
-            invalid: meters.invalid_requests.load(Relaxed),
+            invalid: metrics.invalid_requests.load(Relaxed),
             store_errors: limiter.store.status().map_or(0, |store| store.fallbacks),
-            requests: meters.grpc_latency.buckets().iter().sum(),
+            requests: metrics.grpc_latency.buckets().iter().sum(),
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::net::{TcpStream, UdpSocket, lookup_host};
 
 use super::counters;
 use crate::limiter::Limiter;
-use crate::telemetry::{ServerMetrics, meters::BOUNDS};
+use crate::telemetry::{ServerMetrics, server_metrics::BOUNDS};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Fits an Ethernet frame.
@@ -62,9 +62,9 @@ impl Statsd {
     }
 
     /// Sends what has been counted since the last flush that worked.
-    pub async fn flush(&mut self, limiter: &Limiter, meters: &ServerMetrics) {
+    pub async fn flush(&mut self, limiter: &Limiter, metrics: &ServerMetrics) {
         let (counts, timed): (HashMap<_, _>, _) =
-            (counters(limiter, meters).into_iter().collect(), meters.grpc_latency.buckets());
+            (counters(limiter, metrics).into_iter().collect(), metrics.grpc_latency.buckets());
         let grown = counts.iter().map(|(name, count)| {
             (name, count - self.sent.get(name).filter(|sent| *sent <= count).unwrap_or(&0))
         });

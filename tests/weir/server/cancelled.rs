@@ -6,7 +6,7 @@ use super::http2::Http2;
 use crate::support::weir::{Weir, request};
 use crate::support::{eventually, redis::Redis, user_policy};
 
-async fn cross_a_reply(variables: &[(&str, &str)]) -> (Weir, Http2) {
+async fn check(variables: &[(&str, &str)]) {
     let weir =
         Weir::serve_with(&user_policy("algorithm: concurrency, limit: 1, lease: 1h"), variables);
     let mut envoy = Http2::connect(&weir, 65_535).await;
@@ -24,12 +24,7 @@ async fn cross_a_reply(variables: &[(&str, &str)]) -> (Weir, Http2) {
     envoy.reset(crossed);
     assert_eq!(envoy.ask("user=stays", &[]).await, Some(Code::OverLimit));
     assert!(!weir.admits("user=crossed").await, "a second reset frees nothing");
-    (weir, envoy)
-}
 
-#[tokio::test]
-async fn a_cancelled_call_gives_back_its_own_lease() {
-    let (weir, mut envoy) = cross_a_reply(&[]).await;
     let early = envoy.call(&request("user=early"), &[]);
     envoy.reset(early);
     envoy.ping().await;
@@ -37,8 +32,13 @@ async fn a_cancelled_call_gives_back_its_own_lease() {
 }
 
 #[tokio::test]
+async fn a_cancelled_call_gives_back_its_own_lease() {
+    check(&[]).await;
+}
+
+#[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_reset_that_crosses_the_reply_gives_back_its_lease_on_redis() {
+async fn a_cancelled_call_gives_back_its_own_lease_on_redis() {
     let redis = Redis::start("");
-    cross_a_reply(&[("WEIR_STORE", &redis.url())]).await;
+    check(&[("WEIR_STORE", &redis.url())]).await;
 }

@@ -51,7 +51,7 @@ impl<'a> Stream<'a> {
             if !std::mem::replace(&mut logged, true) || self.retry == FIRST_RETRY {
                 tracing::warn!(server = %self.config.server.address, "no xDS stream: {error}");
             }
-            self.service.meters.xds_streams.record(Some(error));
+            self.service.metrics.xds_streams.record(Some(error));
             self.back_off().await;
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Stream<'a> {
         *opening.metadata_mut() = MetadataMap::from_headers(self.config.headers.clone());
         let mut client = Client::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let mut responses = client.stream_aggregated_resources(opening).await?.into_inner();
-        self.service.meters.xds_streams.record(None);
+        self.service.metrics.xds_streams.record(None);
         let mut rejected = None;
         loop {
             let response = responses.message().await?.context("the server ended the stream")?;
