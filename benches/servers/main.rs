@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench servers -- --help`
 
+mod baseline;
 mod footprint;
 mod http_load;
 mod matrix;
@@ -25,7 +26,7 @@ struct Options {
     /// A limitador-server binary to compare with
     #[arg(long)]
     limitador: Option<PathBuf>,
-    /// An earlier build of Weir, which serves each row too; a row may lose 3% against it
+    /// An earlier build of Weir, to compare with in place of the targets; a row may lose 3%
     #[arg(long)]
     baseline: Option<PathBuf>,
     /// Interleaved runs of each row; the median is shown
@@ -56,43 +57,30 @@ fn main() -> Result<()> {
         |name: &str| options.tables.is_empty() || options.tables.iter().any(|it| name.contains(it));
     let (limitador, mut misses) = (options.limitador.as_deref(), 0);
     for table in matrix::tables(limitador).iter().filter(|table| chosen(table.name)) {
-        misses += print(table, &measure(table, &options)?);
+        misses += match &options.baseline {
+            Some(earlier) => baseline::run(table, earlier, &options)?,
+            None => print(table, &measure(table, &options)?),
+        };
     }
-    if chosen("footprint") {
+    if chosen("footprint") && options.baseline.is_none() {
         misses += footprint::run(limitador)?;
     }
     anyhow::ensure!(misses == 0, "missed {misses} of the targets");
     Ok(())
 }
 
-/// Each row's medians, and the median of its ratios to the baseline.
-fn measure(table: &Table, options: &Options) -> Result<Vec<(Figures, Option<f64>)>> {
-    let start = |row: &Row| {
-        let baseline = options.baseline.clone().filter(|_| row.server.is_weir());
-        let builds = [served()].into_iter().chain(baseline);
-        builds.map(|weir| Ok((Running::start(&row.server, &weir)?, Vec::new()))).collect()
-    };
-    let mut rows: Vec<Vec<_>> = table.rows.iter().map(start).collect::<Result<_>>()?;
+/// Each row's medians.
+fn measure(table: &Table, options: &Options) -> Result<Vec<Figures>> {
+    let start = |row: &Row| Ok((Running::start(&row.server, &served())?, Vec::new()));
+    let mut rows: Vec<_> = table.rows.iter().map(start).collect::<Result<_>>()?;
     // The first round only warms up.
     for round in 0..=options.rounds {
-        for (row, builds) in table.rows.iter().zip(&mut rows) {
-            for (server, runs) in builds {
-                let figures = run(row, server, round, options.seconds)?;
-                runs.extend((round > 0).then_some(figures));
-            }
+        for (row, (server, runs)) in table.rows.iter().zip(&mut rows) {
+            let figures = run(row, server, round, options.seconds)?;
+            runs.extend((round > 0).then_some(figures));
         }
     }
-    let summarize = |builds: &Vec<(Running, Vec<Figures>)>| {
-        let ours = &builds[0].1;
-        let ratio = builds.get(1).map(|(_, theirs)| {
-            let ratio = |(a, b): (&Figures, &Figures)| a.calls_per_second / b.calls_per_second;
-            let mut ratios: Vec<_> = ours.iter().zip(theirs).map(ratio).collect();
-            ratios.sort_by(f64::total_cmp);
-            ratios[ratios.len() / 2]
-        });
-        (Figures::median(ours), ratio)
-    };
-    Ok(rows.iter().map(summarize).collect())
+    Ok(rows.iter().map(|(_, runs)| Figures::median(runs)).collect())
 }
 
 fn run(row: &Row, server: &Running, round: u8, seconds: u64) -> Result<Figures> {
@@ -108,9 +96,9 @@ fn run(row: &Row, server: &Running, round: u8, seconds: u64) -> Result<Figures> 
 }
 
 /// Prints a table in Markdown, and returns how many targets it misses.
-fn print(table: &Table, medians: &[(Figures, Option<f64>)]) -> usize {
-    let (first, _) = &medians[0];
-    let fastest = medians.iter().map(|(it, _)| it.calls_per_second).fold(0.0, f64::max);
+fn print(table: &Table, medians: &[Figures]) -> usize {
+    let first = &medians[0];
+    let fastest = medians.iter().map(|it| it.calls_per_second).fold(0.0, f64::max);
     let redis = |text: String| if first.redis_cpu_us > 0.0 { text } else { String::new() };
     let more = redis(" Redis CPU, µs | Redis bytes a key |".into());
     println!(
@@ -119,23 +107,22 @@ fn print(table: &Table, medians: &[(Figures, Option<f64>)]) -> usize {
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|{}---|", redis("--:|--:|".into()));
     let mut misses = 0;
-    for (row, (figures, to_baseline)) in table.rows.iter().zip(medians) {
+    for (row, figures) in table.rows.iter().zip(medians) {
         let Figures {
             calls_per_second: rate, cpu_us, p50_us, p99_us, p999_us, resident_mib, ..
         } = *figures;
         let ratio = rate / first.calls_per_second;
-        let judge = |target: &Target| match *target {
-            Target::Rate(least) => (format!("{least:.2}×"), ratio >= least),
-            Target::Latency => ("a third of the p99".into(), p99_us <= first.p99_us / 3.0),
-            Target::Tail => ("p99.9 within 12 × p50".into(), p999_us <= 12.0 * p50_us),
-            Target::NearFastest => ("0.8 × the fastest".into(), rate >= 0.8 * fastest),
-        };
-        let kept = to_baseline.map(|ratio| (format!("{ratio:.3} × the baseline"), ratio >= 0.97));
-        let verdicts = row.targets.iter().map(judge).chain(kept).map(|(name, met)| {
+        let judge = |target: &Target| {
+            let (name, met) = match *target {
+                Target::Rate(least) => (format!("{least:.2}×"), ratio >= least),
+                Target::Latency => ("a third of the p99".into(), p99_us <= first.p99_us / 3.0),
+                Target::Tail => ("p99.9 within 12 × p50".into(), p999_us <= 12.0 * p50_us),
+                Target::NearFastest => ("0.8 × the fastest".into(), rate >= 0.8 * fastest),
+            };
             misses += usize::from(!met);
             name + if met { "" } else { " **missed**" }
-        });
-        let targets = verdicts.collect::<Vec<_>>().join("; ");
+        };
+        let targets = row.targets.iter().map(judge).collect::<Vec<_>>().join("; ");
         let bytes = figures.redis_bytes_per_key.map_or(String::new(), |it| format!("{it:.0}"));
         let more = redis(format!(" {:.2} | {bytes} |", figures.redis_cpu_us));
         println!(
