@@ -61,11 +61,12 @@ impl Shard {
         prefetch_index(&self.blocks.0, 0);
     }
 
-    /// Starts to load both ends of the record that is probably the key's.
+    /// Starts to load both ends of the record that is probably the key's, or that it would get.
     #[inline]
     pub fn prefetch_record(&self, key: Key) {
-        if let Some(place) = self.places.find(hash(key), |_| true) {
-            let record = self.blocks.get(place);
+        let place = self.places.find(hash(key), |_| true).unwrap_or(self.len) as usize;
+        if let Some(block) = self.blocks.0.get(place / BLOCK) {
+            let record = &block[place % BLOCK];
             prefetch_index(&record.key, 0);
             prefetch_index(&record.owner, 1);
         }
@@ -178,13 +179,13 @@ impl Shard {
         after != before || self.len() == self.places.capacity()
     }
 
-    /// Keeps the first `count` records, in a new table with room for at least so many `more`.
+    /// Keeps the first `count` records, and makes room in the table for at least so many `more`.
     fn reindex(&mut self, count: u32, more: u32) {
         self.len = count;
         self.blocks.0.truncate(self.len().div_ceil(BLOCK));
         self.blocks.0.shrink_to(2 * self.blocks.0.len());
         let room = (count + more) as usize;
-        self.places = Table::with_capacity(if room == 0 { 0 } else { room.max(LEAST_KEYS) });
+        self.places.reset(if room == 0 { 0 } else { room.max(LEAST_KEYS) });
         for place in 0..count {
             self.places.insert(hash(self.blocks.get(place).key()), place);
         }

@@ -1,7 +1,7 @@
 //! Finds a record's place from its key's hash, usually in one cache line.
 //!
-//! It is a table with linear probing, and with no removal: a sweep moves the records, and so makes a
-//! new one. Hashes are keyed, so callers cannot build long runs.
+//! It is a table with linear probing, and with no removal: a sweep moves the records, and so fills it
+//! again. Hashes are keyed, so callers cannot build long runs.
 
 use prefetch_index::prefetch_index;
 
@@ -13,7 +13,17 @@ const EMPTY: u32 = 0;
 pub(super) struct Table(Box<[u32]>);
 
 impl Table {
-    pub fn with_capacity(places: usize) -> Self {
+    /// Empties it, and makes room for so many places. It keeps its memory if that is about right: freed
+    /// tables would leave the allocator with cold blocks to hand to calls.
+    pub fn reset(&mut self, places: usize) {
+        if (places..4 * places).contains(&self.capacity()) {
+            self.0.fill(EMPTY);
+        } else {
+            *self = Self::with_capacity(places);
+        }
+    }
+
+    fn with_capacity(places: usize) -> Self {
         let entries = if places == 0 { 0 } else { (places * 4).div_ceil(3).next_power_of_two() };
         Self(vec![EMPTY; entries].into())
     }
