@@ -139,7 +139,9 @@ impl Core {
     /// Reads a plan that a store has applied.
     #[inline]
     pub fn conclude(&self, plan: &mut Plan, call: &Call) -> Conclusion {
-        if plan.tentative && store::refused(&plan.ops) {
+        // Another attempt would charge the call twice, if the store has admitted this one too late.
+        let in_doubt = || plan.ops.iter().any(|op| op.outcome.in_doubt);
+        if plan.tentative && store::refused(&plan.ops) && !in_doubt() {
             return plan.blocked().map_or(Conclusion::Unfinished, Conclusion::Blocked);
         }
         plan.expect_releases(&self.hold_times);

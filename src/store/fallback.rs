@@ -49,8 +49,14 @@ impl<S: Store> Store for Fallback<S> {
             return Err(failure);
         }
         self.answer_locally(ops, failure);
-        // The shared store may yet grant leases that the caller does not get, and so cannot release.
-        if failure != Failure::NotApplied {
+        if failure == Failure::NotApplied {
+            // A release whose time ran out in the queue is as good when it comes late.
+            self.shared.apply_detached(&mut Vec::from_iter(ops.iter().filter_map(Op::as_release)));
+        } else {
+            for op in ops.iter_mut().filter(|op| !matches!(op.shape, Shape::Leases(_))) {
+                op.outcome.in_doubt = op.action == Action::Charge && op.cost > 0;
+            }
+            // The shared store may yet grant leases that the caller does not get, and so cannot release.
             let ungranted = ops.iter().filter(|op| op.outcome.expires.is_none());
             self.shared.apply_detached(&mut Vec::from_iter(ungranted.filter_map(Op::cancellation)));
         }

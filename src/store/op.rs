@@ -88,6 +88,8 @@ pub(crate) struct Outcome {
     pub turn_in: Period,
     /// When the entry that it was charged to expires, if that can be taken out again.
     pub expires: Option<UnixTime>,
+    /// The answer is not the shared store's, which may yet record the cost for good.
+    pub in_doubt: bool,
 }
 
 impl<'a> Op<'a> {
@@ -119,6 +121,13 @@ impl<P> Op<'_, P> {
         let Shape::Leases(shape) = self.shape else { return None };
         (self.action == Action::Charge && self.cost > 0)
             .then(|| Op::new(self.key, Shape::Leases(shape), Action::Cancel, self.cost))
+    }
+
+    /// A copy that can outlive its call, if it releases a lease.
+    pub fn as_release(&self) -> Option<Op<'static>> {
+        let Shape::Leases(shape) = self.shape else { return None };
+        matches!(self.action, Action::Release { .. })
+            .then(|| Op::new(self.key, Shape::Leases(shape), self.action, self.cost))
     }
 
     /// The hits that would still fit; none if this cost did not.

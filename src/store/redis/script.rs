@@ -133,6 +133,7 @@ pub(super) fn decode<P>(outcomes: &[u8], ops: &mut [Op<P>]) {
             },
             turn_in: Period::from_micros(turn_in),
             expires: (expires > 0).then_some(UnixTime::from_micros(expires)),
+            in_doubt: false,
         };
         op.arrears = 0;
     }
