@@ -1,8 +1,8 @@
 //! What a limiter does between calls.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Limiter;
 use crate::store::{SHARDS, Store};

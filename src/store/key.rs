@@ -45,7 +45,12 @@ impl Secret {
 
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+    if cfg!(test) {
+        // A simulation seeds this generator, so that its runs can be repeated.
+        fastrand::fill(&mut bytes);
+    } else {
+        getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+    }
     bytes
 }
 

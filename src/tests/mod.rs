@@ -4,4 +4,5 @@
 mod differential;
 mod engine;
 mod formats;
+mod simulation;
 mod support;
