@@ -150,10 +150,12 @@ impl Scenario {
             self.network.0.push(Fault { replica, from, until, kind });
         }
         if severity == 4 {
-            let from = random.u64(..LENGTH);
+            let from = random.u64(2_000..5_000);
             let until = from + pick(random, [1, 300]);
             self.network.0.push(Fault { replica: None, from, until, kind: FaultKind::Reset });
             self.operations.push((from, Operation::RestartStore));
+            // Only a new process shows what the store has got back.
+            self.operations.push((LENGTH - 1, Operation::RestartReplica { replica: 0 }));
         }
     }
 
@@ -230,6 +232,8 @@ impl Scenario {
             cancel: match random.u8(..12) {
                 0 => Cancel::After(pick(random, [0, 1, 5, 25, 100])),
                 1 => Cancel::AfterPolls(random.u32(1..5)),
+                // After the store's first reply, a call is in a queue or held.
+                2 => Cancel::AfterPolls(2),
                 _ => Cancel::Never,
             },
             work: pick(random, [0, 5, 20, 100, 400]),
