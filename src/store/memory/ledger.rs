@@ -75,7 +75,7 @@ impl Ledger {
 
     pub fn used(&self, shape: &LedgerShape, now: UnixTime) -> u64 {
         match self.entries().first() {
-            Some(oldest) if oldest.expires - now < shape.fade => {
+            Some(oldest) if oldest.expires - now <= shape.fade => {
                 self.sum - oldest.count
                     + scale(fading(oldest, shape), oldest.expires - now, shape.fade)
             }
@@ -156,7 +156,7 @@ fn fading(entry: &Entry, shape: &LedgerShape) -> u64 {
     entry.count.min(2 * shape.capacity)
 }
 
-/// `count × part / whole`, rounded down, for a `part` below `whole`.
+/// `count × part / whole`, rounded down, for a `part` up to `whole`.
 fn scale(count: u64, part: Period, whole: Period) -> u64 {
     (u128::from(count) * part.as_wide_micros() / whole.as_wide_micros()) as u64
 }

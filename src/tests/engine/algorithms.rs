@@ -82,6 +82,15 @@ fn a_sliding_counter_forgets_old_windows_and_keeps_its_boundaries() {
 }
 
 #[test]
+fn a_sliding_counter_caps_the_previous_window_from_the_first_instant_of_the_next() {
+    let rig = Rig::limit("algorithm: sliding_counter, limit: 10, window: 1m");
+    rig.ask("user=a#50");
+    rig.advance(60.0);
+    let usage = rig.finish(rig.limiter.usage(&call("user=a"))).unwrap();
+    assert_eq!(usage.descriptors[0].limits[0].used, 20);
+}
+
+#[test]
 fn a_token_bucket_refills_gradually() {
     let rig = Rig::limit("algorithm: token_bucket, limit: 60, window: 1h, burst: 60");
     assert_eq!(rig.admitted("user=a", 61), 60);

@@ -92,7 +92,7 @@ impl Rig {
         }
     }
 
-    fn finish<T>(&self, work: impl Future<Output = T>) -> T {
+    pub fn finish<T>(&self, work: impl Future<Output = T>) -> T {
         match &self.runtime {
             Some(runtime) => runtime.block_on(work),
             None => limiter::now(work).expect("memory answers at once"),

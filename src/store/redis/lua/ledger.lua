@@ -93,7 +93,7 @@ end
 function Ledger.used(ledger, op)
   if op.fade > 0 and ledger.first <= ledger.last then
     local expires, count = entry(ledger, ledger.first)
-    if expires - now < op.fade then
+    if expires - now <= op.fade then
       return ledger.sum - count + scale(min(count, 2 * op.capacity), expires - now, op.fade)
     end
   end
