@@ -67,6 +67,11 @@ mod time;
 #[cfg(feature = "server")]
 mod tools;
 
+/// The manual's examples are doc tests.
+#[cfg(all(doctest, feature = "server"))]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;
+
 pub use call::{
     Call, Descriptor, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, RequestedLimit,
 };

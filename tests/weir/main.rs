@@ -3,6 +3,7 @@
 
 mod envoy;
 mod layers;
+mod library;
 mod operations;
 mod policy;
 mod ratelimit;

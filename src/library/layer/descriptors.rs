@@ -27,7 +27,7 @@ impl Descriptors {
         self
     }
 
-    /// Sets what the request costs, in place of 1.
+    /// Sets what the request costs, in place of 1. As in [`Call::cost`], 0 means 1.
     pub fn cost(self, cost: u64) -> Self {
         Self { cost, ..self }
     }

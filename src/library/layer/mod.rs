@@ -37,7 +37,7 @@ use crate::engine::Decision;
 type Describe = dyn Fn(&Parts) -> Descriptors + Send + Sync;
 
 /// Puts a [`RateLimiter`] in front of a service.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct RateLimitLayer(Arc<Shared>);
 
 struct Shared {
@@ -47,7 +47,7 @@ struct Shared {
 }
 
 /// The service that a [`RateLimitLayer`] makes.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct RateLimit<S> {
     inner: S,
     shared: Arc<Shared>,
@@ -62,6 +62,12 @@ impl RateLimitLayer {
         describe: impl Fn(&Parts) -> Descriptors + Send + Sync + 'static,
     ) -> Self {
         Self(Arc::new(Shared { limiter, domain: domain.into(), describe: Box::new(describe) }))
+    }
+}
+
+impl std::fmt::Debug for Shared {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Shared").field("domain", &self.domain).finish_non_exhaustive()
     }
 }
 

@@ -18,8 +18,8 @@ impl Admission {
         Self { limiter: decision.lease.as_ref().map(|_| limiter.clone()), decision }
     }
 
-    /// Frees the lease and waits until the store has it, which dropping does not. Says whether the
-    /// lease was still open.
+    /// Frees the lease and waits until the store has it, which dropping does not. Use it before the
+    /// program ends. Says whether the lease was still open.
     pub async fn release(mut self) -> bool {
         let (Some(limiter), Some(lease)) = (&self.limiter, &self.decision.lease) else {
             return false;

@@ -7,6 +7,10 @@ use crate::policy::Policy;
 use crate::store::{AnyStore, MemoryStore};
 use crate::time::{Clock, SystemClock};
 
+/// Keeps a deadline from overflowing.
+#[cfg(feature = "redis")]
+const LONGEST_TIMEOUT: std::time::Duration = std::time::Duration::from_hours(24);
+
 /// Sets up a [`RateLimiter`].
 #[must_use]
 pub struct RateLimiterBuilder {
@@ -51,7 +55,8 @@ impl RateLimiterBuilder {
         Self { clock: Arc::new(clock), ..self }
     }
 
-    /// Starts the limiter on the current Tokio runtime, which needs its timers and I/O enabled.
+    /// Starts the limiter on the current Tokio runtime, which needs its timers enabled, and for Redis its
+    /// I/O. The limiter's tasks and connections end with that runtime.
     pub async fn start(self) -> Result<RateLimiter, StartError> {
         let store = self.open_store().await?;
         let limiter = Arc::new(Limiter::new(self.policy, self.settings, self.clock, store));
@@ -73,10 +78,19 @@ impl RateLimiterBuilder {
     }
 }
 
+/// The URL is left out, since it may hold a password.
+impl std::fmt::Debug for RateLimiterBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("RateLimiterBuilder")
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
 #[cfg(feature = "redis")]
 impl RateLimiterBuilder {
     /// Shares counters, leases, overrides and controllers with every limiter and server that has the
-    /// same Redis and prefix. It takes the URLs of the server's `--store`.
+    /// same Redis and prefix. It takes the URLs of the server's `--store`, and `memory` for no Redis.
     pub fn redis(mut self, url: impl Into<String>) -> Self {
         self.redis.url = Some(url.into());
         self
@@ -102,9 +116,12 @@ impl RedisOptions {
 
         use crate::store::redis::{DEFAULT_PREFIX, Deployment, RedisConfig};
 
-        let Some(url) = &self.url else { return Ok(None) };
+        let url = self.url.as_ref().filter(|url| !url.trim().eq_ignore_ascii_case("memory"));
+        let Some(url) = url else { return Ok(None) };
         let main = Deployment::parse(url).context("the Redis URL is not valid")?;
         let config = RedisConfig::new(main, self.prefix.as_deref().unwrap_or(DEFAULT_PREFIX))?;
-        Ok(Some(RedisConfig { timeout: self.timeout.unwrap_or(config.timeout), ..config }))
+        let timeout = self.timeout.unwrap_or(config.timeout).min(LONGEST_TIMEOUT);
+        anyhow::ensure!(!timeout.is_zero(), "the Redis timeout must be longer than zero");
+        Ok(Some(RedisConfig { timeout, ..config }))
     }
 }

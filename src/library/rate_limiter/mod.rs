@@ -54,6 +54,8 @@ impl RateLimiter {
     /// Judges and charges all the limits of a call as one step, after waiting for a lease where
     /// `max_wait` allows, and for its turn in a leaky bucket. Dropping the future gives up its place
     /// and its lease. While Redis is away, each limit follows its `on_store_failure`.
+    ///
+    /// A leaky bucket with `wait: caller` leaves the wait to you, in [`delay`](crate::Decision::delay).
     pub async fn admit(&self, call: &Call<'_>) -> Result<Admission, InvalidCall> {
         let decision = self.0.limiter.admit(call, None).await?;
         Ok(Admission::new(decision, self))

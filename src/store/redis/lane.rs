@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use redis::{Cmd, RedisError, RedisResult, Value, aio::MultiplexedConnection};
 use smallvec::SmallVec;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
+use tokio::task::coop::unconstrained;
 
 use super::dialer::Dialer;
 use super::script::{APPLY, split_reply};
@@ -68,11 +69,10 @@ impl Lane {
 
 impl Driver {
     async fn run(self, mut jobs: mpsc::Receiver<Job>) {
-        let driver = Arc::new(self);
         while !jobs.is_closed() {
-            if let Err(error) = driver.serve(&mut jobs).await {
-                driver.open.store(false, Relaxed);
-                driver.shared.note_failure(&driver.dialer.endpoint, &error);
+            if let Err(error) = self.serve(&mut jobs).await {
+                self.open.store(false, Relaxed);
+                self.shared.note_failure(&self.dialer.endpoint, &error);
                 // Dropping what is queued tells its callers that it was never sent.
                 let refuse = async { while jobs.recv().await.is_some() {} };
                 let _ = tokio::time::timeout(RETRY, refuse).await;
@@ -81,7 +81,7 @@ impl Driver {
     }
 
     /// Sends batches over a new connection, until one fails.
-    async fn serve(self: &Arc<Self>, jobs: &mut mpsc::Receiver<Job>) -> RedisResult<()> {
+    async fn serve(&self, jobs: &mut mpsc::Receiver<Job>) -> RedisResult<()> {
         let mut connection = self.dialer.dial().await?;
         // A frozen server accepts connections too.
         match redis::cmd("PING").exec_async(&mut connection).await {
@@ -89,26 +89,28 @@ impl Driver {
             _ => {}
         }
         self.open.store(true, Relaxed);
-        let mut in_flight = JoinSet::<RedisResult<()>>::new();
+        // A cancellation must not overtake its call, so batches start in order: on this task, and
+        // without a budget that could make one yield first.
+        let mut in_flight = FuturesUnordered::new();
         loop {
             let mut batch = Vec::new();
             tokio::select! {
                 biased;
-                Some(Ok(sent)) = in_flight.join_next() => sent?,
+                Some(sent) = in_flight.next() => sent?,
                 count = jobs.recv_many(&mut batch, MAX_BATCH), if in_flight.len() < MAX_IN_FLIGHT => {
                     if count == 0 {
-                        in_flight.detach_all();
+                        in_flight.count().await;
                         return Ok(());
                     }
                     batch.retain(|job| !job.claimed.swap(true, Relaxed));
-                    in_flight.spawn(self.clone().send(connection.clone(), batch));
+                    in_flight.push(unconstrained(self.send(connection.clone(), batch)));
                 }
             }
         }
     }
 
     async fn send(
-        self: Arc<Self>,
+        &self,
         mut connection: MultiplexedConnection,
         mut batch: Vec<Job>,
     ) -> RedisResult<()> {
