@@ -40,8 +40,7 @@ fn a_window_may_be_any_length() {
 
 #[test]
 fn a_month_follows_the_calendar_on_request() {
-    let mut calendar = Options::default();
-    calendar.calendar_months = true;
+    let calendar = Options { calendar_months: true, ..Options::default() };
     for (limit, options, renewed) in [
         ("requests_per_unit: 1, unit: month", calendar, true),
         ("requests_per_unit: 1, unit: month", Options::default(), false),

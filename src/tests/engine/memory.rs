@@ -9,8 +9,7 @@ use crate::tests::support::rig::Rig;
 const CAP: usize = 2 << 20;
 
 fn capped(rules: &str) -> Rig {
-    let mut settings = Settings::default();
-    settings.max_memory = CAP;
+    let settings = Settings { max_memory: CAP, ..Settings::default() };
     Rig::in_memory(&policy(rules), settings, Default::default())
 }
 
