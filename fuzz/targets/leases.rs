@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let forged = edited(&entries.concat(), input);
     let is_named = |entry: &&Vec<u8>| {
-        forged.chunks_exact(ENTRY_BYTES).any(|it| it[..NAME_BYTES] == entry[..NAME_BYTES])
+        forged.as_chunks::<ENTRY_BYTES>().0.iter().any(|it| it[..NAME_BYTES] == entry[..NAME_BYTES])
     };
     let named = entries.iter().filter(is_named).count();
     let released = engine.release(seal(&forged));
