@@ -91,7 +91,7 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Refuses the call if it would wait for longer than this.
+    /// Refuses the call if it would wait for a lease or for its turn for longer than this.
     #[must_use]
     pub fn patience(mut self, patience: Duration) -> Self {
         self.max_hold = Some(patience);

@@ -29,7 +29,7 @@ impl<'a> Matches<'a> {
                     (Some(domain), Some(limit)) => {
                         requested.push(Limit::requested(
                             limit,
-                            domain,
+                            domain.id,
                             entries,
                             active.policy.options(),
                         ));

@@ -47,7 +47,7 @@ impl Engine {
 
     /// Frees a [`Decision::lease`], and says whether it was open. Any other text frees nothing.
     pub fn release(&self, lease: impl AsRef<[u8]>) -> bool {
-        limiter::now(self.0.release(lease.as_ref(), None)) == Some(true)
+        limiter::now(self.0.release(lease.as_ref(), None)).is_some_and(|it| it.was_open)
     }
 
     /// Tells a controller of its backend's load, and returns its rate. Each `reporter`'s latest report

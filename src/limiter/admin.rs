@@ -49,8 +49,9 @@ impl<S: Store> Limiter<S> {
 
     /// Removes the overrides of the target's counter, and says whether there was one.
     pub async fn remove_override(&self, target: &OverrideTarget) -> Result<bool, AdminError> {
-        let change = OverrideChange { set: None, removed: self.core.plan_removal(target) };
-        Ok(self.change_overrides(change).await?)
+        let removed = self.core.plan_removal(target);
+        let had_expired = self.core.overrides.have_expired(&removed, self.core.now());
+        Ok(self.change_overrides(OverrideChange { set: None, removed }).await? && !had_expired)
     }
 
     async fn inspect(&self, call: &Call<'_>, action: Action) -> Result<Usage, AdminError> {

@@ -31,6 +31,14 @@ pub(crate) struct Limiter<S = AnyStore> {
     replica: replicas::Replica,
 }
 
+/// What became of a lease that was given back.
+pub(crate) struct Released {
+    pub was_open: bool,
+    /// The shared store did not answer. It will be told when it is back.
+    #[cfg_attr(not(feature = "tokio"), expect(dead_code))]
+    pub is_pending: bool,
+}
+
 /// One try at deciding a call.
 #[derive(Clone, Copy)]
 struct Attempt {
@@ -85,9 +93,10 @@ impl<S: Store> Limiter<S> {
         now(self.decide(call, matches, decision)).unwrap_or(Ok(()))
     }
 
-    /// Frees a lease, and says whether it was open.
-    pub async fn release(&self, lease: &[u8], timeout: Option<Duration>) -> bool {
-        self.apply_releases(&mut self.core.releases(lease), timeout).await
+    pub async fn release(&self, lease: &[u8], timeout: Option<Duration>) -> Released {
+        let mut releases = self.core.releases(lease);
+        let was_open = self.apply_releases(&mut releases, timeout).await;
+        Released { was_open, is_pending: releases.iter().any(|op| op.outcome.in_doubt) }
     }
 
     /// Frees a lease with nobody waiting for it.

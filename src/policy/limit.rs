@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::{Domain, Options};
+use super::Options;
 use crate::algorithm::{Algorithm, Align};
 use crate::call::{Entry, RequestedLimit};
 use crate::store::{Identity, Key, OnStoreFailure, Owner, Secret};
@@ -48,7 +48,7 @@ impl Limit {
     /// The plain limit that a request brings.
     pub fn requested(
         limit: RequestedLimit,
-        domain: &Domain,
+        domain: Key,
         entries: &[Entry],
         options: Options,
     ) -> Self {
@@ -68,7 +68,7 @@ impl Limit {
             tag,
             listed: false,
             id: Key::default(),
-            owner: Owner::requested(domain.id.with(tag).0[0] ^ u64::from(keys.finalize())),
+            owner: Owner::requested(domain.with(tag).0[0] ^ u64::from(keys.finalize())),
             algorithm,
             names_algorithm: false,
             plain: true,

@@ -2,8 +2,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Access, ReplyOptions, XdsConfig};
-use crate::net::{Address, tls::ServerTls};
+use super::{Access, Ports, ReplyOptions};
+use crate::net::{Address, Target, tls::ServerTls};
 use crate::store::redis::RedisConfig;
 use crate::telemetry::{TraceConfig, ratelimit::StatsdConfig};
 use crate::{Settings, policy};
@@ -39,16 +39,6 @@ pub(crate) struct Config {
     pub traces: Option<TraceConfig>,
 }
 
-/// What to do about a port that is in use.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Ports {
-    /// The start fails.
-    Exclusive,
-    /// As in envoyproxy/ratelimit: a new process may listen beside the old one, and the start does
-    /// without the admin and metrics ports if another program has them.
-    Shared,
-}
-
 /// What a server must have to be healthy.
 #[derive(Clone, Copy)]
 pub(crate) enum NeededPolicy {
@@ -66,4 +56,13 @@ pub(crate) enum PolicySource {
         required: bool,
     },
     Xds(Box<XdsConfig>),
+}
+
+#[derive(Clone)]
+pub(crate) struct XdsConfig {
+    pub server: Target,
+    pub node_id: String,
+    pub node_metadata: Vec<(String, String)>,
+    pub headers: http::HeaderMap,
+    pub overlay: Option<PathBuf>,
 }

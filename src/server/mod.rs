@@ -13,8 +13,8 @@ mod service;
 mod wire;
 
 pub(crate) use admin::{Access, NewOverride};
-pub(crate) use background::XdsConfig;
-pub(crate) use config::{Config, NeededPolicy, PolicySource, Ports};
+pub(crate) use config::{Config, NeededPolicy, PolicySource, XdsConfig};
+pub(crate) use listen::Ports;
 pub(crate) use wire::{HeaderNames, ReplyOptions};
 
 use std::num::NonZeroUsize;

@@ -169,7 +169,8 @@ impl Service {
                     service
                         .limiter
                         .release(request.lease.as_bytes(), timeout.map(usable_part))
-                        .await,
+                        .await
+                        .was_open,
                 ),
             }
         }))

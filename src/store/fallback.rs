@@ -6,8 +6,9 @@ use std::time::Duration;
 use dashmap::DashMap;
 use smallvec::SmallVec;
 
+use super::outbox::{Outbox, RESEND_PERIOD};
 use super::{Action, Failure, Key, MemoryStore, OnStoreFailure, Op, Outcome, Peers, Secret, Shape};
-use super::{Store, StoreStatus, refused};
+use super::{RemoteStore, Store, StoreStatus, refused};
 use crate::time::{Period, UnixTime, regularly};
 
 /// The most keys whose arrears are kept.
@@ -25,10 +26,11 @@ pub(crate) struct Fallback<S> {
     /// operation carries it to the shared store, so an outage does not hand out a second allowance.
     arrears: DashMap<Key, (u64, UnixTime)>,
     in_arrears: AtomicBool,
+    outbox: Outbox,
     fallbacks: AtomicU64,
 }
 
-impl<S: Store> Store for Fallback<S> {
+impl<S: RemoteStore> Store for Fallback<S> {
     async fn apply<P: Copy + Send + Sync>(
         &self,
         ops: &mut [Op<'_, P>],
@@ -49,23 +51,27 @@ impl<S: Store> Store for Fallback<S> {
             return Err(failure);
         }
         self.answer_locally(ops, failure);
-        if failure == Failure::NotApplied {
-            // A release whose time ran out in the queue is as good when it comes late.
-            self.shared.apply_detached(&mut Vec::from_iter(ops.iter().filter_map(Op::as_release)));
-        } else {
-            for op in ops.iter_mut().filter(|op| !matches!(op.shape, Shape::Leases(_))) {
-                op.outcome.in_doubt = op.action == Action::Charge && op.cost > 0;
+        for op in ops {
+            if let Some(release) = op.as_release() {
+                op.outcome.in_doubt = true;
+                self.send(release);
+            } else if failure != Failure::NotApplied {
+                match op.cancellation() {
+                    // The shared store may yet grant a lease that the caller does not get, and so cannot release.
+                    Some(cancel) if op.outcome.expires.is_none() => self.send(cancel),
+                    Some(_) => {}
+                    None => op.outcome.in_doubt = op.action == Action::Charge && op.cost > 0,
+                }
             }
-            // The shared store may yet grant leases that the caller does not get, and so cannot release.
-            let ungranted = ops.iter().filter(|op| op.outcome.expires.is_none());
-            self.shared.apply_detached(&mut Vec::from_iter(ungranted.filter_map(Op::cancellation)));
         }
         Ok(())
     }
 
     fn apply_detached(&self, ops: &mut [Op<'static>]) {
-        self.shared.apply_detached(ops);
-        ops.iter().for_each(|op| self.local.apply_now(&mut [self.local_op(op)]));
+        for op in ops {
+            self.send(*op);
+            self.local.apply_now(&mut [self.local_op(op)]);
+        }
     }
 
     fn memory(&self) -> Option<&MemoryStore> {
@@ -82,11 +88,14 @@ impl<S: Store> Store for Fallback<S> {
 
     async fn maintain(&self) {
         let forget = regularly(FORGET_PERIOD, || async { self.forget_old_arrears() });
-        tokio::join!(self.shared.maintain(), forget);
+        let resend = regularly(RESEND_PERIOD, || async {
+            self.outbox.resend(&self.shared, self.local.now())
+        });
+        tokio::join!(self.shared.maintain(), forget, resend);
     }
 }
 
-impl<S> Fallback<S> {
+impl<S: RemoteStore> Fallback<S> {
     pub fn new(shared: S, local: MemoryStore) -> Self {
         Self {
             shared,
@@ -94,6 +103,7 @@ impl<S> Fallback<S> {
             local_secret: Secret::random(),
             arrears: DashMap::new(),
             in_arrears: false.into(),
+            outbox: Outbox::default(),
             fallbacks: 0.into(),
         }
     }
@@ -129,6 +139,10 @@ impl<S> Fallback<S> {
                 self.owe(op.key, op.cost, self.local.now() + op.outcome.reset_in);
             }
         }
+    }
+
+    fn send(&self, op: Op<'static>) {
+        self.outbox.send(&self.shared, op, self.local.now());
     }
 
     fn local_key(&self, key: Key) -> Key {

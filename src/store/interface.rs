@@ -46,6 +46,17 @@ pub(crate) trait Store: Send + Sync + 'static {
     }
 }
 
+/// A store across a network, which may never get what it is sent.
+#[cfg(feature = "redis")]
+pub(crate) trait RemoteStore: Store {
+    /// Sends an operation as [`apply_detached`](Store::apply_detached) does.
+    fn send(&self, op: Op<'static>) -> Receipt;
+}
+
+/// Comes to whether an operation arrived. It is sent whether or not this is polled.
+#[cfg(feature = "redis")]
+pub(crate) type Receipt = Pin<Box<dyn Future<Output = bool> + Send>>;
+
 /// What replicas tell each other. The store only carries these texts.
 pub(crate) trait Peers: Send + Sync {
     /// The table's rows and its `version` among them, unless that is `known`. A table that is gone has none.

@@ -9,6 +9,8 @@ mod interface;
 mod key;
 mod memory;
 mod op;
+#[cfg(feature = "redis")]
+mod outbox;
 mod owner;
 #[cfg(feature = "redis")]
 pub(crate) mod redis;
@@ -20,6 +22,8 @@ pub(crate) use either::Either;
 pub(crate) use fallback::Fallback;
 pub use interface::Unavailable;
 pub(crate) use interface::{Failure, Peers, Reply, Store, StoreStatus, Synced, TableEdit};
+#[cfg(feature = "redis")]
+pub(crate) use interface::{Receipt, RemoteStore};
 pub(crate) use key::{Identity, Key, Secret, random_bytes};
 pub use memory::MemoryUse;
 #[cfg(all(test, feature = "server"))]

@@ -88,7 +88,7 @@ pub(crate) struct Outcome {
     pub turn_in: Period,
     /// When the entry that it was charged to expires, if that can be taken out again.
     pub expires: Option<UnixTime>,
-    /// The answer is not the shared store's, which may yet record the cost for good.
+    /// The answer is not the shared store's, which may yet record the cost for good, or has yet to hear of a release.
     pub in_doubt: bool,
 }
 

@@ -1,7 +1,7 @@
-//! The modules depend on each other one way, in the order of ARCHITECTURE.md's table, and no two
-//! files of a module import each other.
+//! The modules depend on each other one way, in the order of ARCHITECTURE.md's table, and no
+//! files import each other in a circle.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use regex_lite::Regex;
@@ -65,49 +65,76 @@ fn paths(file: &Path) -> Vec<String> {
     pattern(r"\w+(::\w+)+").find_iter(&code).map(|it| it.as_str().to_owned()).collect()
 }
 
-/// Which file of a module imports which, by its own name or by one that `mod.rs` imports from it.
-fn sibling_imports(source: &Path, module: &Path) -> BTreeSet<(String, String)> {
-    let entries = module.read_dir().unwrap().map(|it| it.unwrap().file_name());
-    let files: Vec<_> = entries
-        .filter_map(|name| Some(name.to_str()?.strip_suffix(".rs")?.to_owned()))
-        .filter(|name| name != "mod")
-        .collect();
-    let mut homes: HashMap<_, _> = files.iter().map(|file| (file.clone(), file)).collect();
-    for path in paths(&module.join("mod.rs")) {
-        let names: Vec<_> = path.trim_start_matches("self::").split("::").collect();
-        if let (Some(file), [_, name]) = (files.iter().find(|it| *it == names[0]), &names[..]) {
-            homes.entry(name.to_string()).or_insert(file);
-        }
-    }
-    let inside = module.strip_prefix(source).unwrap().to_str().unwrap();
-    let from_root = format!("crate::{}::", inside.replace('/', "::"));
-    let mut imports = BTreeSet::new();
-    for file in &files {
-        for path in paths(&module.join(file).with_extension("rs")) {
-            let rest = path.strip_prefix("super::").or_else(|| path.strip_prefix(&from_root));
-            let home = rest.and_then(|rest| homes.get(rest.split("::").next()?));
-            imports.extend(home.map(|home| (file.clone(), home.to_string())));
-        }
-    }
-    imports
+/// A module or an item, by its names from the crate's root.
+type Name = Vec<String>;
+
+/// What each file names in the crate.
+fn named_by_each_file() -> BTreeMap<Name, Vec<Name>> {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = walkdir::WalkDir::new(&source).into_iter().map(|it| it.unwrap().into_path());
+    let named = |file: std::path::PathBuf| {
+        let inside = file.strip_prefix(&source).ok()?.to_str()?.strip_suffix(".rs")?;
+        let module: Name =
+            inside.split('/').filter(|it| !["mod", "lib"].contains(it)).map(Into::into).collect();
+        let absolute = |path: String| {
+            let mut name = module.clone();
+            for part in path.split("::") {
+                match part {
+                    "crate" => name.clear(),
+                    "super" => _ = name.pop(),
+                    "self" => {}
+                    _ => name.push(part.into()),
+                }
+            }
+            name
+        };
+        Some((module.clone(), paths(&file).into_iter().map(absolute).collect()))
+    };
+    files.filter_map(named).collect()
 }
 
+/// The file that defines an item, through any that only hand it on.
+fn home<'a>(item: &[String], files: &'a BTreeMap<Name, Vec<Name>>) -> &'a Name {
+    let (file, named) =
+        (0..=item.len()).rev().find_map(|it| files.get_key_value(&item[..it])).unwrap();
+    let in_child = |other: &&Name| {
+        other.last() == item.get(file.len())
+            && other.starts_with(file)
+            && files.contains_key(&other[..=file.len()])
+    };
+    named
+        .iter()
+        .filter(|it| it.len() > file.len() + 1)
+        .find(in_child)
+        .map_or(file, |it| home(it, files))
+}
+
+/// A file may use what the modules around it define, so those imports are left out.
 #[test]
-fn no_two_sibling_files_import_each_other() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let entries = walkdir::WalkDir::new(&source).into_iter().map(|it| it.unwrap().into_path());
-    let (mut circles, mut count) = (Vec::new(), 0);
-    for module in entries.filter(|it| it.join("mod.rs").exists()) {
-        let imports = sibling_imports(&source, &module);
-        count += imports.len();
-        for (one, other) in &imports {
-            if one < other && imports.contains(&(other.clone(), one.clone())) {
-                circles.push(format!("{}: {one}.rs and {other}.rs", module.display()));
-            }
-        }
+fn no_files_import_each_other_in_a_circle() {
+    let files = named_by_each_file();
+    let imports = |(file, named): (&'_ Name, &'_ Vec<Name>)| {
+        let homes = named.iter().map(|item| home(item, &files));
+        (
+            file.join("::"),
+            homes.filter(|it| !file.starts_with(it)).map(|it| it.join("::")).collect(),
+        )
+    };
+    let mut left: BTreeMap<String, BTreeSet<String>> = files
+        .iter()
+        .filter(|(file, _)| file.first().is_none_or(|it| it != "tests"))
+        .map(imports)
+        .collect();
+    assert!(left.values().map(BTreeSet::len).sum::<usize>() > 500);
+    // A file that imports none of the others, or that none of them imports, is on no circle.
+    let is_outside = |left: &BTreeMap<String, BTreeSet<String>>, file: &String| {
+        left[file].iter().all(|it| !left.contains_key(it))
+            || left.values().all(|it| !it.contains(file))
+    };
+    while let Some(file) = left.keys().find(|file| is_outside(&left, file)).cloned() {
+        left.remove(&file);
     }
-    assert!(count > 100, "found only {count} imports");
-    assert!(circles.is_empty(), "these import each other:\n{}", circles.join("\n"));
+    assert!(left.is_empty(), "these import each other: {left:#?}");
 }
 
 #[test]

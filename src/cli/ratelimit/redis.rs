@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::environment::Environment;
 use crate::cli::values;
 use crate::net::tls::{Authorities, ClientTls};
-use crate::store::redis::{DEFAULT_TIMEOUT, Deployment, Endpoint, Kind, Login, RedisConfig};
+use crate::store::redis::{DEFAULT_TIMEOUT, Deployment, Endpoint, Kind, Login, RedisConfig, STALL};
 
 /// Where envoyproxy/ratelimit looks for a proxy's sockets when it is given no URL.
 const SOCKETS: &str = "/var/run/nutcracker";
@@ -32,6 +32,7 @@ pub(super) fn config(env: &Environment) -> Result<Option<RedisConfig>> {
         per_second: per_second.transpose()?,
         prefix,
         timeout: DEFAULT_TIMEOUT,
+        stall: STALL,
     }))
 }
 

@@ -30,6 +30,13 @@ impl Overrides {
         self.all.lock().values().filter(|it| it.is_live(now)).cloned().collect()
     }
 
+    /// Whether these targets have overrides, and only ones that have run out.
+    pub fn have_expired(&self, targets: &[OverrideTarget], now: UnixTime) -> bool {
+        let all = self.all.lock();
+        let mut known = targets.iter().filter_map(|target| all.get(target)).peekable();
+        known.peek().is_some() && known.all(|it| !it.is_live(now))
+    }
+
     pub fn unsaved(&self) -> bool {
         self.unsaved.load(Relaxed)
     }

@@ -40,6 +40,8 @@ pub enum BadOverride {
     NoLimit,
     #[error("name one of the rule's limits: {0}")]
     WhichLimit(String),
+    #[error("the rule's only limit has no name, so give none")]
+    Unnamed,
     #[error(
         "`{0}` is a range, but an override is for one counter; name one address, or give the range a rule with `cidr` or `prefix`"
     )]

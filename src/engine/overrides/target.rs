@@ -138,6 +138,7 @@ impl OverrideTarget {
         let name = |limit: &'a Limit| limit.name.as_deref().unwrap_or("(it has no name)");
         limits.iter().find(is_meant).ok_or_else(|| match limits {
             [] => BadOverride::NoLimit,
+            [only] if only.name.is_none() => BadOverride::Unnamed,
             _ => BadOverride::WhichLimit(limits.iter().map(name).collect::<Vec<_>>().join(", ")),
         })
     }

@@ -33,7 +33,7 @@ fn respond<B: Default>(
 ) -> Response<B> {
     let mut response = Response::default();
     match request.headers.get(CONTENT_TYPE) {
-        Some(grpc) if grpc.as_bytes().starts_with(b"application/grpc") => {
+        Some(grpc) if is_grpc(grpc.as_bytes()) => {
             let headers = response.headers_mut();
             headers.insert(CONTENT_TYPE, grpc.clone());
             headers.insert("grpc-status", grpc_status.into());
@@ -42,4 +42,20 @@ fn respond<B: Default>(
         _ => *response.status_mut() = status,
     }
     response
+}
+
+/// That includes gRPC-Web, and any codec after a plus sign.
+fn is_grpc(content_type: &[u8]) -> bool {
+    let name = content_type.split(|byte| b"+;".contains(byte)).next().unwrap_or_default();
+    matches!(name, b"application/grpc" | b"application/grpc-web" | b"application/grpc-web-text")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_content_types_of_grpc_get_its_statuses() {
+        let is_grpc = |rest| super::is_grpc(format!("application/{rest}").as_bytes());
+        assert!(["grpc", "grpc+proto", "grpc; a=b", "grpc-web+json"].into_iter().all(is_grpc));
+        assert!(!["grpcx", "grpc-x", "json"].into_iter().any(is_grpc));
+    }
 }

@@ -19,7 +19,7 @@ impl Admission {
     }
 
     /// Frees the lease and waits until the store has it, which dropping does not. Use it before the
-    /// program ends. Says whether the lease was still open.
+    /// program ends. Says whether the store has freed it, as [`RateLimiter::release`] does.
     pub async fn release(mut self) -> bool {
         let (Some(limiter), Some(lease)) = (&self.limiter, &self.decision.lease) else {
             return false;

@@ -102,7 +102,8 @@ impl RateLimiterBuilder {
         self
     }
 
-    /// How long a call waits for Redis before its limits follow `on_store_failure`. The default is 1 s.
+    /// How long a call waits for Redis before its limits follow `on_store_failure`. By default it waits
+    /// for 1 s, or until Redis has been silent for 500 ms.
     pub fn redis_timeout(mut self, timeout: std::time::Duration) -> Self {
         self.redis.timeout = Some(timeout);
         self
@@ -120,8 +121,10 @@ impl RedisOptions {
         let Some(url) = url else { return Ok(None) };
         let main = Deployment::parse(url).context("the Redis URL is not valid")?;
         let config = RedisConfig::new(main, self.prefix.as_deref().unwrap_or(DEFAULT_PREFIX))?;
-        let timeout = self.timeout.unwrap_or(config.timeout).min(LONGEST_TIMEOUT);
+        let Some(timeout) = self.timeout.map(|it| it.min(LONGEST_TIMEOUT)) else {
+            return Ok(Some(config));
+        };
         anyhow::ensure!(!timeout.is_zero(), "the Redis timeout must be longer than zero");
-        Ok(Some(RedisConfig { timeout, ..config }))
+        Ok(Some(RedisConfig { timeout, stall: config.stall.max(timeout), ..config }))
     }
 }

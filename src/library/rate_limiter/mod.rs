@@ -62,9 +62,11 @@ impl RateLimiter {
     }
 
     /// Frees the lease of an [`Admission::into_decision`], which may be another replica's, and says
-    /// whether it was open. Any other text frees nothing.
+    /// whether the store has freed it. Any other text frees nothing. If Redis does not answer, the result
+    /// is false, and the limiter goes on trying.
     pub async fn release(&self, lease: impl AsRef<[u8]>) -> bool {
-        self.0.limiter.release(lease.as_ref(), None).await
+        let released = self.0.limiter.release(lease.as_ref(), None).await;
+        released.was_open && !released.is_pending
     }
 
     /// Where a call's descriptors stand. It charges nothing.

@@ -6,7 +6,6 @@ mod watch;
 mod xds;
 
 pub(super) use state_file::StateFile;
-pub(crate) use xds::XdsConfig;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -9,7 +9,16 @@ use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream, lookup_host};
 
 use crate::net::{Address, Io};
-use crate::server::Ports;
+
+/// What to do about a port that is in use.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ports {
+    /// The start fails.
+    Exclusive,
+    /// As in envoyproxy/ratelimit: a new process may listen beside the old one, and the start does
+    /// without the admin and metrics ports if another program has them.
+    Shared,
+}
 
 const BACKLOG: u32 = 4_096;
 

@@ -11,6 +11,7 @@ mod workers;
 pub(super) use budget::{Account, Budget, Held};
 pub(super) use caller::Caller;
 pub(super) use listener::Listener;
+pub(crate) use listener::Ports;
 pub(super) use socket::Socket;
 pub(super) use tls::Tls;
 pub(super) use workers::Workers;

@@ -67,8 +67,8 @@ impl Shard {
         let place = self.places.find(hash(key), |_| true).unwrap_or(self.len) as usize;
         if let Some(block) = self.blocks.0.get(place / BLOCK) {
             let record = &block[place % BLOCK];
-            prefetch_index(&record.key, 0);
-            prefetch_index(&record.owner, 1);
+            prefetch_index(record.key.as_slice(), 0);
+            prefetch_index(record.owner.as_slice(), 1);
         }
     }
 

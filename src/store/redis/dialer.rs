@@ -13,7 +13,7 @@ use crate::net::Io;
 use crate::net::tls::{ClientTls, Protocol, TlsFailure};
 
 /// A server that has not answered for this long is making no progress.
-pub(super) const STALL: Duration = Duration::from_millis(500);
+pub(crate) const STALL: Duration = Duration::from_millis(500);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How to open a connection to one server.
@@ -22,6 +22,7 @@ pub(super) struct Dialer {
     pub login: Login,
     pub database: i64,
     pub tls: Option<ClientTls>,
+    pub stall: Duration,
 }
 
 impl Dialer {
@@ -34,7 +35,7 @@ impl Dialer {
         if let Some(password) = &self.login.password {
             settings = settings.set_password(password);
         }
-        let config = AsyncConnectionConfig::new().set_response_timeout(Some(STALL));
+        let config = AsyncConnectionConfig::new().set_response_timeout(Some(self.stall));
         let open = async {
             MultiplexedConnection::new_with_config(&settings, self.connect().await?, config).await
         };

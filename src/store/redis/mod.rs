@@ -14,19 +14,21 @@ mod routes;
 mod script;
 
 pub(crate) use config::{Deployment, Endpoint, Kind, Login};
+pub(crate) use dialer::STALL;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
-use redis::{Cmd, RedisError};
+use redis::Cmd;
 use smallvec::SmallVec;
 use tokio::runtime::Handle;
 
 use self::routes::Routes;
-use super::{Failure, Key, Op, Peers, Store, StoreStatus};
+use super::{Failure, Key, Op, Peers, Receipt, RemoteStore, Store, StoreStatus};
 use crate::time::{Clock, ClockExt, SystemClock, regularly};
 
 pub(crate) const DEFAULT_PREFIX: &str = "weir:";
@@ -46,6 +48,8 @@ pub(crate) struct RedisConfig {
     pub prefix: String,
     /// No call waits longer for Redis, whatever its deadline.
     pub timeout: Duration,
+    /// A server that has not answered for this long counts as down.
+    pub stall: Duration,
 }
 
 pub(crate) struct RedisStore {
@@ -62,6 +66,7 @@ struct Shared {
     clock: Arc<dyn Clock>,
     /// Scripts use `clock` in place of Redis's, for tests.
     lend_clock: bool,
+    stall: Duration,
     last_failure: Mutex<Option<(Instant, String)>>,
 }
 
@@ -75,7 +80,13 @@ impl RedisConfig {
             !prefix.contains(['{', '}']),
             "the key prefix has a brace, which would change how a cluster places keys"
         );
-        Ok(Self { main, per_second: None, prefix: prefix.into(), timeout: DEFAULT_TIMEOUT })
+        Ok(Self {
+            main,
+            per_second: None,
+            prefix: prefix.into(),
+            timeout: DEFAULT_TIMEOUT,
+            stall: STALL,
+        })
     }
 
     /// Unusable files stop the start, and so does a server with which TLS fails: waiting would mend
@@ -100,7 +111,13 @@ impl RedisStore {
     ) -> Self {
         // With empty braces first, a cluster would ignore our tags and scatter a script's keys.
         let prefix = format!("{}v1:", config.prefix.replace("{}", "{_}")).into();
-        let shared = Arc::new(Shared { prefix, clock, lend_clock, last_failure: Mutex::default() });
+        let shared = Arc::new(Shared {
+            prefix,
+            clock,
+            lend_clock,
+            stall: config.stall,
+            last_failure: Mutex::default(),
+        });
         let deployments = [config.main].into_iter().chain(config.per_second);
         Self {
             routes: deployments
@@ -168,7 +185,12 @@ impl Store for RedisStore {
         timeout: Option<Duration>,
     ) -> Result<(), Failure> {
         let timeout = timeout.map_or(self.timeout, |it| it.min(self.timeout));
-        self.apply_until(ops, tokio::time::Instant::now() + timeout).await
+        let deadline = tokio::time::Instant::now() + timeout;
+        let applied = self.apply_until(ops, deadline).await;
+        if applied.is_err() && timeout == self.timeout && tokio::time::Instant::now() >= deadline {
+            self.shared.note_failure(&self.url(), &format_args!("no answer in {timeout:?}"));
+        }
+        applied
     }
 
     fn apply_detached(&self, ops: &mut [Op<'static>]) {
@@ -185,6 +207,13 @@ impl Store for RedisStore {
 
     async fn maintain(&self) {
         tokio::join!(regularly(DISCOVERY_PERIOD, || self.discover()), self.log_outages());
+    }
+}
+
+impl RemoteStore for RedisStore {
+    fn send(&self, op: Op<'static>) -> Receipt {
+        let (_, replied, _) = self.submit(&[op]);
+        Box::pin(async { matches!(replied.await, Ok(Ok(_) | Err(Failure::Foreign))) })
     }
 }
 
@@ -219,7 +248,7 @@ impl Shared {
         command
     }
 
-    fn note_failure(&self, endpoint: &dyn std::fmt::Display, error: &RedisError) {
+    fn note_failure(&self, endpoint: &dyn Display, error: &dyn Display) {
         *self.last_failure.lock() = Some((Instant::now(), format!("{endpoint}: {error}")));
     }
 }

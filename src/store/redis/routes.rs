@@ -195,11 +195,12 @@ impl Routes {
 
     fn dialer(&self, endpoint: Endpoint, contact: bool) -> Arc<Dialer> {
         let Deployment { kind, login, database, tls, .. } = self.deployment.clone();
+        let stall = self.shared.stall;
         match kind {
             Kind::Sentinel { login, .. } if contact => {
-                Dialer { endpoint, login, database: 0, tls }.into()
+                Dialer { endpoint, login, database: 0, tls, stall }.into()
             }
-            _ => Dialer { endpoint, login, database, tls }.into(),
+            _ => Dialer { endpoint, login, database, tls, stall }.into(),
         }
     }
 }

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::history::{CallRecord, Edit, History, Process, Recorder};
 use super::link::{Link, Path};
+use super::network::RECOVERY;
 use super::scenario::{CallSpec, Cancel, Operation, OverrideSpec, Release, Scenario};
 use super::store::{CALL, SimulatedStore};
 use super::{Millis, server::Server};
@@ -70,7 +71,9 @@ pub fn run(scenario: &Arc<Scenario>) -> History {
         }
         let ended = timeout(Duration::from_secs(60), join_all(tasks)).await;
         ended.expect("a call never ended").into_iter().for_each(Result::unwrap);
-        sleep(Duration::from_millis(SLOW_RELEASE)).await;
+        let last_fault = scenario.network.0.iter().map(|fault| fault.until).max();
+        sleep_until(recorder.instant(last_fault.unwrap_or(0) + RECOVERY)).await;
+        sleep(Duration::from_millis(2 * SLOW_RELEASE)).await;
         let history = recorder.record(|history, _| std::mem::take(history));
         // A task that panicked fails the run only if it is joined.
         cluster.replicas.lock().iter().for_each(|replica| replica.killed.cancel());

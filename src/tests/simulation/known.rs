@@ -7,8 +7,6 @@ pub enum Known {
     RefusedCallStaysCharged,
     /// The store charged a call whose caller left before the answer.
     AbandonedCallStaysCharged,
-    /// A release or a cancellation met a cut, so the lease stays until it expires.
-    ReleaseLostInCut,
     /// A lease was granted from memory and released through another replica, all before the store,
     /// which was late, granted it too. It stays until it expires.
     ReleaseOvertakesGrant,
@@ -28,7 +26,6 @@ impl Known {
     pub const ALL: &[Self] = &[
         Self::RefusedCallStaysCharged,
         Self::AbandonedCallStaysCharged,
-        Self::ReleaseLostInCut,
         Self::ReleaseOvertakesGrant,
         Self::ArrearsForgotten,
         Self::ArrearsOverwritten,

@@ -48,6 +48,13 @@ impl Network {
         self.during(replica, from, until).any(|it| !matches!(it, FaultKind::Delay(_)))
     }
 
+    /// When the link has first worked for `length` on end, from `from` on.
+    pub fn end_of_uncut(&self, replica: usize, from: Millis, length: Millis) -> Millis {
+        let is_uncut =
+            |at: &Millis| !self.is_cut(replica, at.saturating_sub(RECOVERY), at + length);
+        (from..).step_by(50).find(is_uncut).unwrap() + length
+    }
+
     /// Whether every round trip in this time takes a millisecond at most.
     pub fn is_healthy(&self, replica: usize, from: Millis, until: Millis) -> bool {
         self.during(replica, from.saturating_sub(RECOVERY), until).next().is_none()

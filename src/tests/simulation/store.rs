@@ -11,7 +11,7 @@ use super::history::{Recorder, Request};
 use super::{link::Link, server::Server};
 use crate::store::redis::DEFAULT_TIMEOUT;
 use crate::store::{Expiry, Failure, Key, LedgerShape, Op, Peers, Reply, Shape, Store};
-use crate::store::{Synced, TableEdit, Unavailable};
+use crate::store::{Receipt, RemoteStore, Synced, TableEdit, Unavailable};
 
 tokio::task_local! {
     /// The call that is being decided, by its place in the history.
@@ -55,6 +55,13 @@ impl Store for SimulatedStore {
 
     fn peers(&self) -> Option<&dyn Peers> {
         Some(self)
+    }
+}
+
+impl RemoteStore for SimulatedStore {
+    fn send(&self, op: Op<'static>) -> Receipt {
+        let (_, replied, _) = self.submit(&[op], None);
+        Box::pin(async { replied.await.is_ok() })
     }
 }
 

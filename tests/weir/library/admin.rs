@@ -67,6 +67,7 @@ async fn a_lifetime_follows_the_limiters_clock() {
     assert!(!admits(&limiter, "ann").await);
     clock.advance(Duration::from_micros(1));
     assert!(admits(&limiter, "ann").await);
+    assert!(!limiter.remove_override(&target("ann")).await.unwrap());
 }
 
 async fn an_override_names_one_of_several_limits(store: Store) {
@@ -84,6 +85,7 @@ async fn bad_input_is_refused_and_changes_nothing(store: Store) {
     for (target, limit, lifetime, expected) in [
         (OverrideTarget::new("other", [("user", "ann")]), 1, None, BadOverride::NoLimit),
         (OverrideTarget::new("test", [("team", "red")]), 1, None, BadOverride::NoLimit),
+        (target("ann").named("daily"), 1, None, BadOverride::Unnamed),
         (target("a*"), 1, None, BadOverride::Pattern("user=a*".into())),
         (target(&"a".repeat(3_000)), 1, None, BadOverride::TooLong),
         (target("ann"), u64::MAX, None, BadOverride::TooLarge),

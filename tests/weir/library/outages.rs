@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use weir::{AdminError, OnStoreFailure, RateLimiterBuilder, Settings};
 
-use super::{Store, TWO_A_DAY, admits, admitted, limiter_on, target, until_used, used, user};
+use super::{
+    ONE_AT_ONCE, Store, TWO_A_DAY, admits, admitted, limiter_on, target, until_used, used, user,
+};
 use crate::support::redis::Redis;
 use crate::support::{assert_contains, eventually, user_policy};
 
@@ -69,6 +71,48 @@ async fn a_call_waits_no_longer_than_the_timeout() {
     assert!(admits(&limiter, "ann").await);
     // Without the timeout, the call would wait for the 500 ms that mark a server as silent.
     assert!(started.elapsed() < Duration::from_millis(450), "{:?}", started.elapsed());
+    assert_contains(&limiter.store_error().unwrap(), &["no answer in 20ms"]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_long_timeout_waits_out_a_slow_redis() {
+    let redis = Redis::start("");
+    let builder = builder().redis(redis.url()).redis_timeout(Duration::from_secs(20));
+    let limiter = builder.start().await.unwrap();
+    redis.run::<()>("CLIENT PAUSE 800");
+    assert_eq!(used(&limiter, "ann").await, 0);
+    assert_eq!(limiter.store_error(), None);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn releases_that_redis_refused_are_delivered_when_it_is_back() {
+    let redis = Redis::start("");
+    let limiter = limiter_on(&redis, ONE_AT_ONCE).await;
+    let awaited = limiter.admit(&user("ann")).await.unwrap();
+    let dropped = limiter.admit(&user("bob")).await.unwrap();
+    redis.run::<()>("ACL SETUSER default -evalsha -eval");
+    drop(dropped);
+    assert!(!awaited.release().await);
+    redis.run::<()>("ACL SETUSER default +@all");
+    let other = limiter_on(&redis, ONE_AT_ONCE).await;
+    until_used(&other, "ann", 0).await;
+    until_used(&other, "bob", 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn more_releases_at_once_than_the_queue_holds_all_arrive() {
+    let redis = Redis::start("");
+    let limiter = limiter_on(&redis, "algorithm: concurrency, limit: 30000, lease: 1h").await;
+    let (call, mut held) = (user("ann"), Vec::new());
+    for _ in 0..250 {
+        held.extend(futures_util::future::join_all((0..100).map(|_| limiter.admit(&call))).await);
+    }
+    assert!(used(&limiter, "ann").await > 20_000);
+    drop(held);
+    until_used(&limiter, "ann", 0).await;
 }
 
 #[tokio::test]

@@ -1,40 +1,22 @@
 //! A policy made of a control plane's resources and a local overlay. Either may change at any time.
 
+mod parts;
 mod stream;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::{signal::unix::Signal, task::spawn_blocking};
 
-use self::stream::Stream;
+use self::{parts::Parts, stream::Stream};
 use super::watch::Watch;
-use crate::net::Target;
-use crate::policy::{self, Mistakes, Source};
-use crate::proto::xds::RateLimitConfig;
-use crate::server::service::Service;
-
-#[derive(Clone)]
-pub(crate) struct XdsConfig {
-    pub server: Target,
-    pub node_id: String,
-    pub node_metadata: Vec<(String, String)>,
-    pub headers: http::HeaderMap,
-    pub overlay: Option<PathBuf>,
-}
+use crate::policy;
+use crate::server::{XdsConfig, service::Service};
 
 pub(in crate::server) struct Subscription {
     config: XdsConfig,
     watch: Watch,
     parts: Arc<Mutex<Parts>>,
-}
-
-/// The last resources and the last overlay that were good.
-struct Parts {
-    resources: Option<Vec<RateLimitConfig>>,
-    overlay: Source,
-    options: policy::Options,
 }
 
 impl Subscription {
@@ -43,8 +25,7 @@ impl Subscription {
         config.server.tls.iter().try_for_each(|tls| tls.load().map(drop))?;
         let mut watch = Watch::unseen(config.overlay.iter().cloned().collect(), options);
         watch.catch_up();
-        let overlay = read_overlay(&watch.paths, options)?;
-        let parts = Arc::new(Mutex::new(Parts { resources: None, overlay, options }));
+        let parts = Arc::new(Mutex::new(Parts::new(&watch.paths, options)?));
         Ok(Self { config, watch, parts })
     }
 
@@ -60,39 +41,4 @@ impl Subscription {
         };
         tokio::join!(Stream::new(&config, &parts, &service).follow(), follow_overlay);
     }
-}
-
-impl Parts {
-    fn take(
-        &mut self,
-        resources: Result<Vec<RateLimitConfig>, Mistakes>,
-        service: &Service,
-    ) -> Result<(), String> {
-        let policy = resources.as_ref().map_err(Clone::clone);
-        service
-            .offer(policy.and_then(|it| policy::xds::policy(it, &self.overlay, self.options)))?;
-        self.resources = resources.ok();
-        Ok(())
-    }
-
-    fn reload_overlay(&mut self, paths: &[PathBuf], service: &Service) -> Result<(), String> {
-        let overlay = match read_overlay(paths, self.options) {
-            Ok(overlay) => overlay,
-            Err(mistakes) => return service.offer(Err(mistakes)),
-        };
-        if let Some(resources) = &self.resources {
-            service.offer(policy::xds::policy(resources, &overlay, self.options))?;
-        }
-        self.overlay = overlay;
-        Ok(())
-    }
-}
-
-fn read_overlay(paths: &[PathBuf], options: policy::Options) -> Result<Source, Mistakes> {
-    let (mut sources, unreadable) = policy::read(paths, options);
-    let overlay = sources.pop().unwrap_or(Source { name: String::new(), text: String::new() });
-    if !unreadable.is_empty() {
-        return Err(Mistakes(unreadable));
-    }
-    policy::xds::policy(&[], &overlay, options).map(|_| overlay)
 }

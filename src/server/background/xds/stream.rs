@@ -9,12 +9,12 @@ use prost::Message;
 use tokio::sync::mpsc;
 use tonic::metadata::MetadataMap;
 
-use super::{Parts, XdsConfig};
+use super::parts::Parts;
 use crate::net::tls::Protocol;
 use crate::policy::{Mistake, Mistakes};
 use crate::proto::xds::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient as Client;
 use crate::proto::xds::{DiscoveryRequest, DiscoveryResponse, RateLimitConfig, discovery_request};
-use crate::server::service::Service;
+use crate::server::{XdsConfig, service::Service};
 use crate::time::jitter;
 
 const TYPE_URL: &str = "type.googleapis.com/ratelimit.config.ratelimit.v3.RateLimitConfig";

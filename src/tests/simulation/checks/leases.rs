@@ -4,7 +4,6 @@ use super::{Attempt, CounterHistory, Findings};
 use crate::OnStoreFailure;
 use crate::store::{Action, Op, Shape};
 use crate::tests::simulation::history::{Moment, Request};
-use crate::tests::simulation::network::RECOVERY;
 use crate::tests::simulation::{Millis, cluster::SLOW_RELEASE, known::Known};
 
 /// The longest that a release takes to reach a healthy store.
@@ -53,26 +52,21 @@ fn check_freed(counter: &CounterHistory, grant: &Attempt, findings: &mut Finding
     let is_prompt = [call.spec.replica, replica]
         .iter()
         .all(|it| network.is_healthy(*it, call.started.ms, done.ms + PROMPT_RELEASE));
-    let due = done.ms + if is_prompt { PROMPT_RELEASE } else { SLOW_RELEASE };
+    let due = if is_prompt {
+        done.ms + PROMPT_RELEASE
+    } else {
+        network.end_of_uncut(replica, done.ms, SLOW_RELEASE)
+    };
     let is_gone = freed.is_some_and(|at| at.ms <= due)
         || granted.ms + counter.rule.window <= due
         || history.store_restarts.iter().any(|at| granted < *at && at.ms <= due);
     // What a killed replica had yet to hand over or to release lasts until it expires.
     let is_orphan = history.processes[process].killed.is_some_and(|at| at.ms <= due);
     if !is_gone && !is_orphan {
-        let met_cut = |release: &Request| {
-            let (replica, at) = (history.processes[release.process].replica, release.submitted.ms);
-            release.ran.is_none()
-                && network.is_cut(replica, at.saturating_sub(RECOVERY), at + SLOW_RELEASE)
-        };
         let overtook = |release: &Request| {
             release.process != call.process && release.ran.is_some_and(|at| at < granted)
         };
-        let known = if releases().any(overtook) {
-            Some(Known::ReleaseOvertakesGrant)
-        } else {
-            releases().any(met_cut).then_some(Known::ReleaseLostInCut)
-        };
+        let known = releases().any(overtook).then_some(Known::ReleaseOvertakesGrant);
         let what = format!("was done at {done:?}, but its lease on {:?} stayed", counter.counter);
         findings.fail_unless(known, grant.number, what);
     }
