@@ -75,7 +75,7 @@ struct Manual;
 pub use call::{
     Call, Descriptor, Entry, InvalidCall, MAX_DESCRIPTORS, MAX_ENTRIES, RequestedLimit,
 };
-pub use control::{ControllerStatus, InvalidReport, Load};
+pub use control::{ControllerStatus, InFlightStatus, InvalidReport, Load, Outcome, UnknownOutcome};
 pub use engine::admin::{DescriptorUsage, LimitUsage, Usage};
 pub use engine::{BadOverride, Override, OverrideTarget, TextEntry};
 pub use engine::{Decision, RefusedCalls, Settings, Standing, Status};

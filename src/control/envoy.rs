@@ -2,20 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Signal, Spec, report::Reading};
+use super::{Outcome, Signal, Spec, report::Reading};
 use crate::Entry;
 use crate::time::parse_duration;
 
 /// Envoy's response flags for: no healthy host, upstream timeout, local reset, remote reset,
 /// connection failure, connection termination, and an open circuit breaker.
 const OVERLOAD_FLAGS: u64 = 0xfe;
+/// Those for a timeout: upstream, of an idle stream, and of either side's longest duration.
+const TIMEOUT_FLAGS: u64 = 0x4 | 0x1_0000 | 0x8_0000 | 0x40_0000;
+/// Those for a client that closed its connection, or reset its stream.
+const CLIENT_LEFT_FLAGS: u64 = 0x4000 | 0x800_0000;
 const RATE_LIMITED_FLAG: u64 = 0x800;
 
 /// A sample counts for at most this many times the target, so one slow download is no overload.
 const SLOWEST_SAMPLE: f64 = 30.0;
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Sample {
+pub(crate) struct Sample {
     /// In seconds.
     latency: Option<f64>,
     status: Option<u16>,
@@ -49,6 +53,24 @@ impl Sample {
         Some(sample)
     }
 
+    /// There is none for a request that another limit kept from the backend.
+    pub fn outcome(&self) -> Option<Outcome> {
+        let is_answered = self.status.is_some_and(|status| status != 0);
+        let client_left = self.flags & CLIENT_LEFT_FLAGS != 0 || self.status == Some(0);
+        if self.flags & RATE_LIMITED_FLAG != 0 {
+            None
+        } else if self.flags & TIMEOUT_FLAGS != 0
+            || self.status == Some(504)
+            || client_left && !is_answered
+        {
+            Some(Outcome::Abandoned)
+        } else if self.overloaded() || matches!(self.status, Some(429 | 500..)) {
+            Some(Outcome::Failed)
+        } else {
+            Some(Outcome::Ok)
+        }
+    }
+
     fn overloaded(&self) -> bool {
         self.flags & OVERLOAD_FLAGS != 0 || matches!(self.status, Some(503 | 504))
     }
@@ -72,6 +94,7 @@ impl Samples {
             Signal::Latency => {
                 sample.latency.filter(|_| !overloaded).map(|it| it.min(SLOWEST_SAMPLE * target))
             }
+            Signal::InFlight => None,
             Signal::ErrorRate => Some(f64::from(overloaded || sample.status >= Some(500))),
         };
         self.count += f64::from(overloaded || value.is_some());

@@ -1,18 +1,24 @@
 //! Controllers: limits that follow a backend's load.
 //!
-//! Reports are gathered into one reading a second, a law turns readings into a total rate, and that
+//! By default a controller bounds the requests under way: see [`in_flight`]. With any other signal,
+//! reports are gathered into one reading a second, a law turns readings into a total rate, and that
 //! rate is shared among the keys that want it.
 
 mod envoy;
+mod in_flight;
 mod law;
+mod outcome;
 mod peers;
 mod report;
 mod reporters;
 mod shares;
 mod spec;
 
+pub(crate) use envoy::Sample;
+pub use in_flight::InFlightStatus;
+pub use outcome::{Outcome, UnknownOutcome};
 pub use report::{InvalidReport, Load};
-pub(crate) use spec::{LawSpec, Signal, Spec};
+pub(crate) use spec::{LawSpec, Priority, Signal, Spec};
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,17 +26,19 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use self::envoy::{Sample, Samples};
+use self::envoy::Samples;
+use self::in_flight::InFlight;
 use self::law::Law;
 use self::reporters::{REPORT_LIFETIME, Reporters};
 use self::shares::{Demand, Shares};
-use crate::Entry;
 use crate::store::Key;
 use crate::time::UnixTime;
 
 /// One controller at work.
 pub(crate) struct Controller {
     pub spec: Arc<Spec>,
+    /// With `signal: in_flight`. It outlasts changes to the controller's bounds.
+    pub in_flight: Option<Arc<Mutex<InFlight>>>,
     /// What calls read, as the bits of floats, so that they take no lock for it.
     rate: AtomicU64,
     share_per_weight: AtomicU64,
@@ -61,13 +69,13 @@ pub struct ControllerStatus {
     pub domain: String,
     /// Its name.
     pub name: String,
-    /// The total that it admits each second.
+    /// The total that it admits each second. With `in_flight`, that is what it did admit.
     pub rate: f64,
     /// What its limits would have admitted each second.
     pub demand: f64,
     /// What was admitted each second.
     pub admitted: f64,
-    /// What it steers by: `utilization`, `latency`, `error_rate` or `load`.
+    /// What it steers by: `in_flight`, `utilization`, `latency`, `error_rate` or `load`.
     pub signal: &'static str,
     /// The value that it aims at; a latency is in seconds.
     pub target: Option<f64>,
@@ -79,17 +87,28 @@ pub struct ControllerStatus {
     pub silent: bool,
     /// How many reports it has refused or ignored.
     pub invalid_reports: u64,
+    /// The rest of it, with `signal: in_flight`.
+    pub in_flight: Option<InFlightStatus>,
 }
 
 impl Controller {
     /// A controller that starts at `max_rate`, or where the one that it replaces stands.
     pub fn new(spec: Arc<Spec>, predecessor: Option<&Self>, now: UnixTime) -> Self {
-        let rate = spec.clamp(predecessor.map_or(spec.max_rate, Self::rate));
+        let inherited = predecessor.filter(|_| !spec.bounds_in_flight()).map(Self::rate);
+        let rate = spec.clamp(inherited.unwrap_or(spec.max_rate));
+        let target = spec.signal.map(|(_, target)| target).filter(|it| it.is_finite());
+        let in_flight = spec.bounds_in_flight().then(|| {
+            let earlier = predecessor.and_then(|it| it.in_flight.clone());
+            let in_flight = earlier.unwrap_or_else(|| Arc::new(Mutex::new(InFlight::new(now))));
+            in_flight.lock().set_bounds(spec.min_rate, target);
+            in_flight
+        });
         let status = ControllerStatus {
             domain: spec.domain.to_string(),
             name: spec.name.to_string(),
             signal: spec.signal.map_or("load", |(signal, _)| signal.name()),
-            target: spec.signal.map(|(_, target)| target),
+            target,
+            in_flight: in_flight.as_ref().map(|it| it.lock().status()),
             ..ControllerStatus::default()
         };
         let controller = Self {
@@ -102,6 +121,7 @@ impl Controller {
                 spread: f64::MAX,
             }),
             spec,
+            in_flight,
             rate: AtomicU64::default(),
             share_per_weight: AtomicU64::default(),
             least_share: AtomicU64::default(),
@@ -138,10 +158,11 @@ impl Controller {
         taken
     }
 
-    /// Takes in the entries that Envoy sends about one finished request.
-    pub fn sample(&self, entries: &[Entry]) {
-        match Sample::parse(entries) {
-            Some(sample) => self.samples.lock().add(&sample, &self.spec),
+    /// Takes in what Envoy says of one finished request. There is none if that could not be read.
+    pub fn sample(&self, sample: Option<&Sample>) {
+        match sample {
+            Some(_) if self.in_flight.is_some() => {}
+            Some(sample) => self.samples.lock().add(sample, &self.spec),
             None => _ = self.invalid_reports.fetch_add(1, Relaxed),
         }
     }
@@ -156,6 +177,16 @@ impl Controller {
         }
         state.ticked = now;
         let seconds = elapsed.as_secs_f64();
+        if let Some(in_flight) = &self.in_flight {
+            let was_silent = state.status.silent;
+            in_flight.lock().update(&mut state.status, seconds, now);
+            if state.status.silent != was_silent {
+                self.log_silence(state.status.silent);
+            }
+            if !self.spec.bounds_rate() {
+                return now + period;
+            }
+        }
         let mut demand = std::mem::take(&mut *self.demand.lock());
         if state.peers.following {
             self.demand.lock().admitted += std::mem::take(&mut demand.admitted);
@@ -177,16 +208,18 @@ impl Controller {
             state.heard = now;
         }
         let silent = now - state.heard >= REPORT_LIFETIME;
-        if silent != state.status.silent {
-            self.log_silence(silent);
-        }
-
         let admitted = demand.admitted / seconds;
         let rate = self
             .spec
             .clamp(state.law.next(self.rate(), &law::Second { elapsed, admitted, median, silent }));
         self.publish(rate, demand.shares(rate, seconds, spread));
+        if self.in_flight.is_some() {
+            return now + period;
+        }
         let status = &mut state.status;
+        if silent != status.silent {
+            self.log_silence(silent);
+        }
         (status.demand, status.admitted, status.silent) =
             (demand.total / seconds, admitted, silent);
         status.reading = median.map(|it| it.reading.value);
@@ -196,7 +229,9 @@ impl Controller {
 
     pub fn status(&self) -> ControllerStatus {
         let invalid_reports = self.invalid_reports.load(Relaxed);
-        ControllerStatus { rate: self.rate(), invalid_reports, ..self.state.lock().status.clone() }
+        let status = self.state.lock().status.clone();
+        let rate = if self.in_flight.is_some() { status.admitted } else { self.rate() };
+        ControllerStatus { rate, invalid_reports, ..status }
     }
 
     fn publish(&self, rate: f64, shares: Shares) {
@@ -207,7 +242,11 @@ impl Controller {
 
     fn log_silence(&self, silent: bool) {
         let (domain, controller, rate) = (&*self.spec.domain, &*self.spec.name, self.rate());
-        if silent {
+        if silent && self.in_flight.is_some() {
+            tracing::warn!(domain, controller, "no leases are being released; admitting all");
+        } else if self.in_flight.is_some() {
+            tracing::info!(domain, controller, "leases are being released");
+        } else if silent {
             tracing::warn!(domain, controller, rate, "no load reports; holding the rate");
         } else {
             tracing::info!(domain, controller, "load reports are arriving");

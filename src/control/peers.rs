@@ -107,14 +107,16 @@ impl Controller {
         }) = serde_json::from_str(leader_state)
         {
             self.publish(self.spec.clamp(rate), shares);
-            state.status = super::ControllerStatus {
-                demand,
-                admitted,
-                reading,
-                reporters,
-                silent,
-                ..state.status.clone()
-            };
+            if self.in_flight.is_none() {
+                state.status = super::ControllerStatus {
+                    demand,
+                    admitted,
+                    reading,
+                    reporters,
+                    silent,
+                    ..state.status.clone()
+                };
+            }
             state.peers.busy = busy;
         }
         if leads && (state.peers.following || !leader_state.is_empty()) {

@@ -31,6 +31,8 @@ pub enum InvalidReport {
     ErrorRateAboveOne(f64),
     #[error("this controller needs {0}, and the report has none")]
     Missing(&'static str),
+    #[error("this controller steers by the requests in flight, and takes no reports")]
+    NotWanted,
     #[error("the reporter's name is longer than {0} bytes")]
     LongName(usize),
     #[error("the controller already has {0} reporters")]
@@ -49,6 +51,9 @@ pub(crate) struct Reading {
 
 impl Load {
     pub(super) fn reading(&self, spec: &Spec) -> Result<Reading, InvalidReport> {
+        if spec.bounds_in_flight() {
+            return Err(InvalidReport::NotWanted);
+        }
         let Self { utilization, latency_ms, error_rate, load } = *self;
         let fields = [
             ("utilization", utilization),
@@ -74,7 +79,7 @@ impl Load {
                 ("latency_ms", latency_ms.map(|it| (it / 1e3).min(MAX_LATENCY_SECONDS)))
             }
             Some(Signal::ErrorRate) => ("error_rate", error_rate),
-            None => ("load", load),
+            Some(Signal::InFlight) | None => ("load", load),
         };
         Ok(Reading {
             value: value.ok_or(InvalidReport::Missing(field))?,

@@ -1,9 +1,12 @@
 use std::sync::Arc;
 
+use hashbrown::HashMap;
+
 use super::{overrides::OverrideIndex, owners::Owners};
 use crate::control::Controller;
 use crate::policy::Policy;
 use crate::stats::SeriesIndex;
+use crate::store::Key;
 use crate::time::UnixTime;
 
 /// The policy in force, with its controllers at work.
@@ -12,6 +15,8 @@ pub(crate) struct ActivePolicy {
     pub policy: Policy,
     /// In the policy's order.
     pub controllers: Vec<Arc<Controller>>,
+    /// Their places, by their tags.
+    tags: HashMap<Key, usize>,
     pub(super) overrides: OverrideIndex,
     owners: Owners,
     pub series: SeriesIndex,
@@ -29,11 +34,16 @@ impl ActivePolicy {
         });
         Self {
             controllers: controllers.collect(),
+            tags: policy.controllers().iter().map(|spec| spec.tag).zip(0..).collect(),
             series: SeriesIndex::of(&policy),
             policy,
             overrides: OverrideIndex::default(),
             owners,
         }
+    }
+
+    pub fn tagged(&self, tag: Key) -> Option<&Controller> {
+        Some(&self.controllers[*self.tags.get(&tag)?])
     }
 
     pub fn controller(&self, domain: &[u8], name: &[u8]) -> Option<&Arc<Controller>> {

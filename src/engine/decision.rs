@@ -6,11 +6,11 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::plan::{Plan, PlannedOp, Purpose};
-use super::{Settings, lease};
+use super::{Settings, Signer};
 use crate::algorithm::Wait;
 use crate::call::Call;
 use crate::policy::{Match, Metadata};
-use crate::store::{self, Action, Secret, Vote};
+use crate::store::{self, Action, Vote};
 use crate::time::{Period, Unit};
 
 /// The answer to a [`Call`](crate::Call).
@@ -25,7 +25,8 @@ pub struct Decision {
     pub hold: Duration,
     /// How much longer still, for a leaky bucket with `wait: caller`.
     pub delay: Option<Duration>,
-    /// What frees the concurrency limits that the call holds: see [`Engine::release`](crate::Engine::release).
+    /// What frees the call's concurrency limits, and tells its controllers that it has ended: see
+    /// [`Engine::release`](crate::Engine::release).
     pub lease: Option<String>,
     /// A limit that is not plain refused, so gRPC replies carry `retry_after`.
     pub(crate) announces_retry: bool,
@@ -87,7 +88,7 @@ impl Decision {
 
     /// Fills in a decision that is still empty.
     #[inline(always)]
-    pub(super) fn read(&mut self, plan: &Plan, settings: &Settings, secret: &Secret) {
+    pub(super) fn read(&mut self, plan: &Plan, settings: &Settings, signer: &Signer) {
         self.admitted = !store::refused(&plan.ops);
         for (matched, binding) in plan.matches.iter().zip(plan.bindings()) {
             self.statuses.push(match binding {
@@ -102,7 +103,7 @@ impl Decision {
         if !self.admitted {
             return self.explain_refusal(plan);
         }
-        self.lease = lease::grant(&plan.ops, secret);
+        self.lease = signer.grant(&plan.ops, &plan.requests);
         if !settings.shadow_mode {
             self.take_turns(plan);
         }
@@ -174,6 +175,9 @@ impl Standing {
         let (outcome, purpose) = (&op.outcome, &op.purpose);
         let (name, limit, period) = match *purpose {
             Purpose::Limit { limit, size } => (limit.name.clone(), size, limit.period),
+            Purpose::InFlight { controller, limit } => {
+                (Some(controller.spec.name.clone()), limit, None)
+            }
             Purpose::Share { controller, rate, .. } | Purpose::Total { controller, rate } => {
                 let (hits, unit) =
                     if rate < 1.0 { (60.0 * rate, Unit::Minute) } else { (rate, Unit::Second) };

@@ -54,8 +54,8 @@ impl<'a> Matches<'a> {
         self.each.iter().flat_map(|matched| {
             limits_of(matched).iter().flat_map(|limit| {
                 let own = matched.key.with(limit.tag);
-                let share =
-                    limit.controller.map(|place| own.with(self.active.controllers[place].spec.tag));
+                let spec = limit.controller.map(|place| &self.active.controllers[place].spec);
+                let share = spec.filter(|it| it.bounds_rate()).map(|it| own.with(it.tag));
                 std::iter::once(own).chain(share)
             })
         })

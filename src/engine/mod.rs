@@ -8,6 +8,7 @@ mod active;
 pub(crate) mod admin;
 mod charging;
 mod decision;
+mod ends;
 mod hold_times;
 mod lease;
 mod matches;
@@ -21,7 +22,8 @@ pub(crate) use active::ActivePolicy;
 pub use charging::{RefusedCalls, Settings};
 pub(crate) use decision::Window;
 pub use decision::{Decision, Standing, Status};
-pub(crate) use lease::Releases;
+pub(crate) use ends::Ending;
+pub(crate) use lease::{Releases, Signer};
 pub(crate) use matches::Matches;
 pub use overrides::{BadOverride, Override, OverrideTarget, TextEntry};
 pub(crate) use plan::{Blocked, Plan, Stage};
@@ -34,9 +36,9 @@ use std::time::Duration;
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 
-use self::{admin::Overrides, hold_times::HoldTimes, queues::WaitQueues};
+use self::{admin::Overrides, ends::UnsentEnds, hold_times::HoldTimes, queues::WaitQueues};
 use crate::call::{Call, ControlDescriptor, Descriptor};
-use crate::control::{ControllerStatus, InvalidReport, Load};
+use crate::control::{ControllerStatus, InvalidReport, Load, Outcome, Sample};
 use crate::policy::{Policy, Restart};
 use crate::stats::Stats;
 use crate::store::{self, Action, Key, Op, Secret, Shape};
@@ -48,8 +50,13 @@ pub(crate) struct Core {
     active: ArcSwap<ActivePolicy>,
     /// The policy before, kept until a sweep so that no call has to free it.
     retired: Mutex<Option<Arc<ActivePolicy>>>,
-    /// Counters' keys and leases mean nothing without it.
+    /// Counters' keys mean nothing without it.
     pub secret: Secret,
+    pub signer: Signer,
+    /// Tells this process from other replicas, and from its own past.
+    pub replica: u64,
+    /// There are none without other replicas.
+    unsent_ends: Option<UnsentEnds>,
     pub overrides: Overrides,
     /// With it, decisions are counted.
     pub stats: Option<Stats>,
@@ -73,11 +80,16 @@ pub(crate) enum Conclusion {
 }
 
 impl Core {
-    pub fn new(policy: Policy, settings: Settings, clock: Arc<dyn Clock>, secret: Secret) -> Self {
+    pub fn new(policy: Policy, settings: Settings, clock: Arc<dyn Clock>, has_peers: bool) -> Self {
+        let secret = Secret::random();
         Self {
             active: ArcSwap::from_pointee(ActivePolicy::default().reload(policy, clock.time())),
             retired: Mutex::default(),
-            secret,
+            // All replicas must name a counter alike, even one that starts while their store is down.
+            secret: if has_peers { Secret::NONE } else { secret },
+            signer: Signer::new(secret),
+            replica: u64::from_le_bytes(store::random_bytes()),
+            unsent_ends: has_peers.then(UnsentEnds::default),
             overrides: Overrides::default(),
             stats: None,
             settings,
@@ -105,16 +117,26 @@ impl Core {
 
     /// Takes in a call's load reports, and returns what frees the leases that it gives back.
     pub fn read_controls(&self, call: &Call) -> Releases {
-        let mut releases = Releases::new();
-        for control in call.descriptors.iter().filter_map(Descriptor::control) {
-            match control {
-                ControlDescriptor::Release(lease) => releases.extend(self.releases(lease)),
-                ControlDescriptor::Report { controller, sample } => {
-                    match self.active().controller(call.domain, controller) {
-                        Some(controller) => controller.sample(sample),
-                        None => _ = self.stray_reports.fetch_add(1, Relaxed),
-                    }
-                }
+        let (controls, mut releases) =
+            (|| call.descriptors.iter().filter_map(Descriptor::control), Releases::new());
+        // Reports come first, since they know how a request ended.
+        for control in controls() {
+            let ControlDescriptor::Report { controller, sample: entries } = control else {
+                continue;
+            };
+            let sample = Sample::parse(entries);
+            match self.active().controller(call.domain, controller) {
+                Some(controller) => controller.sample(sample.as_ref()),
+                None => _ = self.stray_reports.fetch_add(1, Relaxed),
+            }
+            if let Some(lease) = entries.iter().find(|entry| entry.key == b"lease") {
+                let ending = sample.map_or(Some(Outcome::Ok), |it| it.outcome());
+                releases.extend(self.end_lease(lease.value, ending).0);
+            }
+        }
+        for control in controls() {
+            if let ControlDescriptor::Release(lease) = control {
+                releases.extend(self.end_lease(lease, Some(Outcome::Ok)).0);
             }
         }
         releases
@@ -136,6 +158,12 @@ impl Core {
         }
     }
 
+    /// Asks the controllers that bound the requests in flight, once a store has applied the plan.
+    /// Returns what takes its charges back, if they refuse the call.
+    pub fn ask_controllers<'a>(&self, plan: &mut Plan<'a>, call: &Call) -> Vec<Op<'a>> {
+        plan.ask_controllers(call, self.replica, self.now())
+    }
+
     /// Reads a plan that a store has applied.
     #[inline]
     pub fn conclude(&self, plan: &mut Plan, call: &Call, decision: &mut Decision) -> Conclusion {
@@ -146,7 +174,7 @@ impl Core {
         }
         plan.expect_releases(&self.hold_times);
         plan.count_demand(call);
-        decision.read(plan, &self.settings, &self.secret);
+        decision.read(plan, &self.settings, &self.signer);
         if let Some(stats) = &self.stats {
             record::record(plan, call, decision, &self.settings, stats);
         }
@@ -158,9 +186,12 @@ impl Core {
         self.queues.join(counter)
     }
 
-    /// The operations that free a lease. Any other text has none.
-    pub fn releases(&self, lease: &[u8]) -> Releases {
-        lease::releases(lease, &self.secret).unwrap_or_default()
+    /// Ends a lease's requests. Returns the operations that free the rest of it, and whether any
+    /// request was under way. Any other text has neither.
+    pub fn end_lease(&self, text: &[u8], ending: Ending) -> (Releases, bool) {
+        let lease = self.signer.read(text).unwrap_or_default();
+        let ended = lease.requests.iter().filter(|it| self.end_request(**it, ending)).count();
+        (lease.releases, ended > 0)
     }
 
     /// Wakes those who wait for these leases, and says whether any was open.

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::{Call, InvalidCall};
-use crate::control::{ControllerStatus, InvalidReport, Load};
+use crate::control::{ControllerStatus, InvalidReport, Load, Outcome};
 use crate::engine::{Decision, Settings};
 use crate::limiter::{self, BadState, Limiter};
 use crate::policy::Policy;
@@ -47,7 +47,12 @@ impl Engine {
 
     /// Frees a [`Decision::lease`], and says whether it was open. Any other text frees nothing.
     pub fn release(&self, lease: impl AsRef<[u8]>) -> bool {
-        limiter::now(self.0.release(lease.as_ref(), None)).is_some_and(|it| it.was_open)
+        self.release_as(lease, Outcome::Ok)
+    }
+
+    /// The same for a request that ended in this way, which its controllers learn from.
+    pub fn release_as(&self, lease: impl AsRef<[u8]>, outcome: Outcome) -> bool {
+        limiter::now(self.0.release(lease.as_ref(), outcome, None)).is_some_and(|it| it.was_open)
     }
 
     /// Tells a controller of its backend's load, and returns its rate. Each `reporter`'s latest report

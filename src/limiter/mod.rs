@@ -19,9 +19,10 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crate::call::{Call, InvalidCall};
-use crate::engine::{Conclusion, Core, Decision, Matches, Plan, Settings, Stage};
+use crate::control::Outcome;
+use crate::engine::{Conclusion, Core, Decision, Ending, Matches, Plan, Settings, Stage};
 use crate::policy::Policy;
-use crate::store::{AnyStore, Failure, MemoryStore, MemoryUse, Op, Secret, Store};
+use crate::store::{AnyStore, Failure, MemoryStore, MemoryUse, Op, Store};
 use crate::time::Clock;
 
 pub(crate) struct Limiter<S = AnyStore> {
@@ -59,10 +60,8 @@ struct InFlight<'a, 'p, S: Store>(&'a S, &'a mut Plan<'p>);
 
 impl<S: Store> Limiter<S> {
     pub fn new(policy: Policy, settings: Settings, clock: Arc<dyn Clock>, store: S) -> Self {
-        // All replicas must name a counter alike, even one that starts while their store is down.
-        let secret = if store.peers().is_some() { Secret::NONE } else { Secret::random() };
         Self {
-            core: Core::new(policy, settings, clock, secret),
+            core: Core::new(policy, settings, clock, store.peers().is_some()),
             store,
             #[cfg(feature = "tokio")]
             replica: replicas::Replica::default(),
@@ -93,15 +92,21 @@ impl<S: Store> Limiter<S> {
         now(self.decide(call, matches, decision)).unwrap_or(Ok(()))
     }
 
-    pub async fn release(&self, lease: &[u8], timeout: Option<Duration>) -> Released {
-        let mut releases = self.core.releases(lease);
-        let was_open = self.apply_releases(&mut releases, timeout).await;
+    pub async fn release(
+        &self,
+        lease: &[u8],
+        outcome: Outcome,
+        timeout: Option<Duration>,
+    ) -> Released {
+        let (mut releases, was_under_way) = self.core.end_lease(lease, Some(outcome));
+        let was_open = !releases.is_empty() && self.apply_releases(&mut releases, timeout).await
+            || was_under_way;
         Released { was_open, is_pending: releases.iter().any(|op| op.outcome.in_doubt) }
     }
 
     /// Frees a lease with nobody waiting for it.
-    pub fn release_detached(&self, lease: &[u8]) {
-        let mut releases = self.core.releases(lease);
+    pub fn release_detached(&self, lease: &[u8], ending: Ending) {
+        let (mut releases, _) = self.core.end_lease(lease, ending);
         self.store.apply_detached(&mut releases);
         self.core.assume_released(&releases);
     }
@@ -130,7 +135,9 @@ impl<S: Store> Limiter<S> {
             return Ok(false);
         }
         let mut releases = self.core.read_controls(call);
-        self.apply_releases(&mut releases, timeout).await;
+        if !releases.is_empty() {
+            self.apply_releases(&mut releases, timeout).await;
+        }
         Ok(!releases.is_empty())
     }
 
@@ -149,7 +156,22 @@ impl<S: Store> Limiter<S> {
             *decision = Decision::turned_away(call);
             return Conclusion::Decided;
         }
+        if plan.is_bounded {
+            let undoing = self.core.ask_controllers(&mut plan, call);
+            if !undoing.is_empty() {
+                Box::pin(self.undo(undoing, timeout)).await;
+            }
+        }
         self.core.conclude(&mut plan, call, decision)
+    }
+
+    /// The store gets a short time for it, as the first step may have used up nearly all.
+    async fn undo(&self, mut ops: Vec<Op<'_>>, timeout: Option<Duration>) {
+        let mut releases = Vec::from_iter(ops.iter().filter_map(Op::as_release));
+        self.store.apply_detached(&mut releases);
+        self.core.assume_released(&releases);
+        ops.retain(|op| op.as_release().is_none());
+        let _ = self.store.apply(&mut ops, timeout.map(|it| it / 5)).await;
     }
 
     #[inline(always)]

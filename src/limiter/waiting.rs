@@ -93,7 +93,7 @@ impl<S: Store> Limiter<S> {
 impl<S: Store> Drop for Undelivered<'_, S> {
     fn drop(&mut self) {
         if let Some(lease) = &self.1.lease {
-            self.0.release_detached(lease.as_bytes());
+            self.0.release_detached(lease.as_bytes(), None);
         }
     }
 }

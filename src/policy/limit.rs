@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use super::Options;
 use crate::algorithm::{Algorithm, Align};
 use crate::call::{Entry, RequestedLimit};
+use crate::control::Priority;
 use crate::store::{Identity, Key, OnStoreFailure, Owner, Secret};
 use crate::time::{Calendar, MAX_WINDOW, Period, Unit};
 
@@ -34,6 +35,7 @@ pub(crate) struct Limit {
     pub on_store_failure: Option<OnStoreFailure>,
     /// Its controller's place in the policy.
     pub controller: Option<usize>,
+    pub priority: Priority,
     /// Sets its counters apart from those of other limits on the same descriptor.
     pub tag: Key,
     /// Its name is part of its tag.
@@ -75,6 +77,7 @@ impl Limit {
             charge: None,
             on_store_failure: None,
             controller: None,
+            priority: Priority::default(),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::proto::{ReleaseRequest, ReleaseResponse, ReportLoadRequest, ReportLoa
 use crate::proto::{limiter_server, rate_limit_service_server};
 use crate::store::Store;
 use crate::telemetry::{self, ServerMetrics, Span, Traces};
-use crate::{Call, Decision, Load, Policy};
+use crate::{Call, Decision, Load, Outcome, Policy};
 
 /// How many of a policy's mistakes the log and the status show.
 const SHOWN_MISTAKES: usize = 20;
@@ -157,6 +157,8 @@ impl Service {
         if request.lease.is_empty() {
             return Err(BadRequest::NoLease);
         }
+        let outcome =
+            if request.outcome.is_empty() { Outcome::Ok } else { request.outcome.parse()? };
         // A lease of an ordinary size is never turned away, since it would stay open.
         let held = (request.lease.len() > LONG_LEASE_BYTES)
             .then(|| caller.account.try_hold(request.lease.len()).ok_or(BadRequest::NoMemory))
@@ -168,7 +170,7 @@ impl Service {
                 released: Some(
                     service
                         .limiter
-                        .release(request.lease.as_bytes(), timeout.map(usable_part))
+                        .release(request.lease.as_bytes(), outcome, timeout.map(usable_part))
                         .await
                         .was_open,
                 ),

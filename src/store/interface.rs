@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Key, MemoryStore, Op};
+use super::{Key, MemoryStore, Op, Secret};
 
 pub(crate) trait Store: Send + Sync + 'static {
     /// Judges and charges a call's operations as one step, and fills in their outcomes.
@@ -77,6 +77,16 @@ pub(crate) trait Peers: Send + Sync {
         report: &'a str,
         leader_state: &'a str,
     ) -> Reply<'a, Synced>;
+
+    /// The secret that all sign their leases with. The first to offer one sets it.
+    fn share_secret(&self, offer: Secret) -> Reply<'_, Secret>;
+
+    /// Leaves messages for other replicas, and takes those that were left for this one.
+    fn exchange<'a>(
+        &'a self,
+        replica: u64,
+        messages: &'a [(u64, Vec<u8>)],
+    ) -> Reply<'a, Vec<Vec<u8>>>;
 }
 
 pub(crate) type Reply<'a, T> = Pin<Box<dyn Future<Output = Result<T, Unavailable>> + Send + 'a>>;

@@ -14,8 +14,14 @@ const TOLERATED_OVERLOAD: f64 = 0.05;
 
 pub(super) enum Law {
     Utilization(Utilization),
-    Probe { probe: Probe, signal: Signal, target: f64 },
+    Probe {
+        probe: Probe,
+        signal: Signal,
+        target: f64,
+    },
     Step(Step),
+    /// The `max_rate` of `in_flight`.
+    Fixed(f64),
 }
 
 /// What happened since the last tick.
@@ -31,6 +37,7 @@ impl Law {
     pub fn new(spec: &Spec, rate: f64) -> Self {
         let (signal, target) = spec.signal.unwrap_or((Signal::Utilization, 1.0));
         match (spec.law, signal) {
+            (_, Signal::InFlight) => Self::Fixed(spec.max_rate),
             (LawSpec::Step { size, interval }, _) => Self::Step(Step::new(size, interval, target)),
             (_, Signal::Utilization) => {
                 Self::Utilization(Utilization::new(target, spec.min_rate, spec.max_rate))
@@ -48,6 +55,7 @@ impl Law {
     pub fn next(&mut self, rate: f64, second: &Second) -> f64 {
         let fresh = second.median.filter(|median| median.fresh).map(|median| median.reading);
         let (advice, sustainable) = match self {
+            Self::Fixed(rate) => return *rate,
             Self::Step(step) => {
                 return step.next(rate, second.elapsed, second.median.map(|it| it.reading));
             }

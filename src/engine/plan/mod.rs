@@ -1,6 +1,7 @@
 //! From a call to the operations that it asks of the store.
 
 mod control;
+mod in_flight;
 mod leases;
 
 pub(crate) use leases::Blocked;
@@ -11,7 +12,7 @@ use std::time::Duration;
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
-use super::{Settings, active::ActivePolicy, charging, matches::Matches};
+use super::{Settings, active::ActivePolicy, charging, lease::RequestId, matches::Matches};
 use crate::call::Call;
 use crate::control::Controller;
 use crate::policy::{Domain, Limit, Match};
@@ -23,6 +24,10 @@ pub(crate) struct Plan<'a> {
     pub ops: SmallVec<PlannedOp<'a>, 4>,
     /// The call may wait, so a refusal charges nothing: it will be judged again.
     pub(super) tentative: bool,
+    /// One of its limits has a controller that bounds the requests in flight.
+    pub is_bounded: bool,
+    /// What those controllers count it as.
+    pub(super) requests: Vec<RequestId>,
     pub(super) active: &'a ActivePolicy,
     pub(super) domain: Option<&'a Domain>,
     /// One for each descriptor.
@@ -63,6 +68,11 @@ pub(crate) enum Purpose<'a> {
         controller: &'a Controller,
         rate: f64,
     },
+    /// A refusal by a controller that has too many requests under way. No store sees it.
+    InFlight {
+        controller: &'a Controller,
+        limit: u64,
+    },
 }
 
 impl Purpose<'_> {
@@ -78,6 +88,8 @@ impl<'a> Plan<'a> {
         Self {
             ops: SmallVec::new(),
             tentative: false,
+            is_bounded: false,
+            requests: Vec::new(),
             active,
             domain: *domain,
             matches: each,
@@ -139,10 +151,14 @@ impl<'a> Plan<'a> {
                 if let Some(key) = address_key {
                     self.push(Op { key, if_in_use: true, ..op }, limit, size);
                 }
-                if let Some(place) = limit.controller {
-                    let billed = descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
-                    let weight = limit.window.rate_of(size);
-                    self.control(op, weight, &active.controllers[place], billed);
+                if let Some(controller) = limit.controller.map(|place| &*active.controllers[place])
+                {
+                    self.is_bounded |= controller.in_flight.is_some();
+                    if controller.spec.bounds_rate() {
+                        let billed =
+                            descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
+                        self.control(op, limit.window.rate_of(size), controller, billed);
+                    }
                 }
             }
         }

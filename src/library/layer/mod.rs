@@ -32,6 +32,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::RateLimiter;
+use crate::control::Outcome;
 use crate::engine::Decision;
 
 type Describe = dyn Fn(&Parts) -> Descriptors + Send + Sync;
@@ -112,9 +113,30 @@ where
                 head.extensions.insert(Decision::clone(&decided));
                 admission = Some(decided);
             }
-            std::future::poll_fn(|cx| inner.poll_ready(cx)).await?;
-            let response = inner.call(Request::from_parts(head, body)).await?;
+            let mut set_outcome =
+                |outcome| admission.iter_mut().for_each(|it| it.set_outcome(outcome));
+            // This stands if the client leaves, since the future is then dropped.
+            set_outcome(Outcome::Abandoned);
+            let response = async {
+                std::future::poll_fn(|cx| inner.poll_ready(cx)).await?;
+                inner.call(Request::from_parts(head, body)).await
+            };
+            let response = response.await;
+            set_outcome(response.as_ref().map_or(Outcome::Failed, outcome_of));
+            let response = response?;
             Ok(response.map(|body| ResponseBody::holding(body, admission)))
         })
+    }
+}
+
+/// A gRPC call that fails before its first message has its status among the headers.
+fn outcome_of<B>(response: &Response<B>) -> Outcome {
+    let grpc_status = response.headers().get("grpc-status").map(|it| it.as_bytes());
+    match (response.status().as_u16(), grpc_status) {
+        // DEADLINE_EXCEEDED.
+        (504, _) | (_, Some(b"4")) => Outcome::Abandoned,
+        // RESOURCE_EXHAUSTED, INTERNAL and UNAVAILABLE.
+        (429 | 500.., _) | (_, Some(b"8" | b"13" | b"14")) => Outcome::Failed,
+        _ => Outcome::Ok,
     }
 }

@@ -1,6 +1,7 @@
 use std::ops::Deref;
 
 use super::RateLimiter;
+use crate::control::Outcome;
 use crate::engine::Decision;
 
 /// A [`Decision`] that owns its lease: dropping it frees the concurrency limits that the call holds.
@@ -11,11 +12,22 @@ pub struct Admission {
     decision: Decision,
     /// Set if there is a lease.
     limiter: Option<RateLimiter>,
+    outcome: Outcome,
 }
 
 impl Admission {
     pub(super) fn new(decision: Decision, limiter: &RateLimiter) -> Self {
-        Self { limiter: decision.lease.as_ref().map(|_| limiter.clone()), decision }
+        Self {
+            limiter: decision.lease.as_ref().map(|_| limiter.clone()),
+            decision,
+            outcome: Outcome::Ok,
+        }
+    }
+
+    /// Says how the request ended, for its controllers to learn from when the lease is freed. Unless
+    /// you say otherwise, it was answered.
+    pub fn set_outcome(&mut self, outcome: Outcome) {
+        self.outcome = outcome;
     }
 
     /// Frees the lease and waits until the store has it, which dropping does not. Use it before the
@@ -24,7 +36,7 @@ impl Admission {
         let (Some(limiter), Some(lease)) = (&self.limiter, &self.decision.lease) else {
             return false;
         };
-        let released = limiter.release(lease).await;
+        let released = limiter.release_as(lease, self.outcome).await;
         self.limiter = None;
         released
     }
@@ -46,7 +58,7 @@ impl Deref for Admission {
 impl Drop for Admission {
     fn drop(&mut self) {
         if let (Some(limiter), Some(lease)) = (&self.limiter, &self.decision.lease) {
-            limiter.0.limiter.release_detached(lease.as_bytes());
+            limiter.0.limiter.release_detached(lease.as_bytes(), Some(self.outcome));
         }
     }
 }

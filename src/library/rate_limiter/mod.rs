@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::task::AbortHandle;
 
 use crate::call::{Call, InvalidCall};
-use crate::control::{ControllerStatus, InvalidReport, Load};
+use crate::control::{ControllerStatus, InvalidReport, Load, Outcome};
 use crate::engine::admin::Usage;
 use crate::engine::{Override, OverrideTarget};
 use crate::limiter::{AdminError, Limiter};
@@ -65,7 +65,12 @@ impl RateLimiter {
     /// whether the store has freed it. Any other text frees nothing. If Redis does not answer, the result
     /// is false, and the limiter goes on trying.
     pub async fn release(&self, lease: impl AsRef<[u8]>) -> bool {
-        let released = self.0.limiter.release(lease.as_ref(), None).await;
+        self.release_as(lease, Outcome::Ok).await
+    }
+
+    /// The same for a request that ended in this way, which its controllers learn from.
+    pub async fn release_as(&self, lease: impl AsRef<[u8]>, outcome: Outcome) -> bool {
+        let released = self.0.limiter.release(lease.as_ref(), outcome, None).await;
         released.was_open && !released.is_pending
     }
 

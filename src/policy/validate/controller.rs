@@ -119,14 +119,28 @@ fn read(fields: &Fields, domain: &str, name: &str) -> Option<Spec> {
             LawSpec::Capacity
         }
     };
-    if law == LawSpec::Capacity || fields.has(controller::TARGET) {
+    if law != LawSpec::Capacity && fields.has(controller::TARGET) {
         fields.one_of(&[controller::SIGNAL], "signal: utilization");
     }
-    let signal = fields
-        .choice(controller::SIGNAL)
-        .and_then(|signal| Some((signal, target(fields, signal)?)));
+    let signal = match law {
+        LawSpec::Capacity if !fields.has(controller::SIGNAL) => Some(Signal::InFlight),
+        _ => fields.choice(controller::SIGNAL),
+    };
+    let in_flight = signal == Some(Signal::InFlight);
+    if in_flight && law != LawSpec::Capacity {
+        fields.forbid(
+            controller::LAW,
+            "cannot be `step` for `in_flight`, which sets no rate",
+            "remove it",
+        );
+    }
+    let signal = signal.and_then(|signal| Some((signal, target(fields, signal)?)));
     let min_rate = fields.number(controller::MIN_RATE);
-    let max_rate = fields.number(fields.one_of(&[controller::MAX_RATE], "max_rate: 1000")?)?;
+    let max_rate = if in_flight {
+        fields.number(controller::MAX_RATE).unwrap_or(f64::INFINITY)
+    } else {
+        fields.number(fields.one_of(&[controller::MAX_RATE], "max_rate: 1000")?)?
+    };
     if min_rate > Some(max_rate) {
         fields.forbid(
             controller::MIN_RATE,
@@ -136,7 +150,8 @@ fn read(fields: &Fields, domain: &str, name: &str) -> Option<Spec> {
     }
     let mut identity = Identity::default();
     [domain, name].iter().for_each(|part| identity.push_shared(part.as_bytes()));
-    let (min_rate, tag) = (min_rate.unwrap_or(max_rate.min(1.0)), identity.hash(&Secret::NONE));
+    let min_rate = min_rate.unwrap_or(if in_flight { 0.0 } else { max_rate.min(1.0) });
+    let tag = identity.hash(&Secret::NONE);
     Some(Spec { domain: domain.into(), name: name.into(), signal, min_rate, max_rate, law, tag })
 }
 
@@ -146,6 +161,9 @@ fn target(fields: &Fields, signal: Signal) -> Option<f64> {
     match signal {
         Signal::Utilization => fraction(0.1..=0.99).or(Some(0.9)),
         Signal::ErrorRate => fraction(0.0001..=0.9).or(Some(0.05)),
+        Signal::InFlight => {
+            Some(fields.duration(&latency).map_or(f64::INFINITY, Period::as_secs_f64))
+        }
         Signal::Latency => {
             Some(fields.duration(fields.one_of(&[&latency], "target: 150ms")?)?.as_secs_f64())
         }

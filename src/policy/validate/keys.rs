@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::kinds::*;
 use crate::algorithm::{MAX_LIMIT, MAX_SLICES, Wait};
-use crate::control::Signal;
+use crate::control::{Priority, Signal};
 use crate::policy::{Charge, DefaultAlgorithm, rules::Fold};
 use crate::store::OnStoreFailure;
 use crate::time::Unit;
@@ -84,6 +84,8 @@ places! {
         LEASE: Duration = ("lease", Duration, "When an unreleased lease ends");
         MAX_WAIT: Duration = ("max_wait", Duration, "How long a call may wait for a lease");
         CONTROLLER: Text = ("controller", Text, "The controller that may lower this limit");
+        PRIORITY: Choice<Priority> = ("priority", Choice::of(&Priority::NAMED),
+            "Its tier, of which the controller sheds the lowest first");
         ON_STORE_FAILURE: Choice<OnStoreFailure> = ("on_store_failure", STORE_FAILURE_ANSWERS,
             "What to do while Redis fails");
     }

@@ -99,6 +99,14 @@ impl Validator<'_> {
         let charge = fields.choice(limit::CHARGE);
         let on_store_failure = fields.choice(limit::ON_STORE_FAILURE);
         let controller = self.controllers.mention(&self.domain, fields);
+        if !fields.has(limit::CONTROLLER) {
+            fields.forbid(
+                limit::PRIORITY,
+                "has no meaning without a `controller`",
+                "name one, or remove it",
+            );
+        }
+        let priority = fields.choice(limit::PRIORITY).unwrap_or_default();
         let algorithm = algorithm(fields, window, self.options)?;
         let window = if has_window { window?.length } else { Period::ZERO };
         let defaulted = default_algorithm(fields, self.options).is_some()
@@ -118,6 +126,7 @@ impl Validator<'_> {
             charge,
             on_store_failure,
             controller,
+            priority,
         })
     }
 }

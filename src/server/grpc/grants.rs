@@ -55,6 +55,6 @@ impl Grants {
     }
 
     pub fn take_back(&self, lease: &[u8]) {
-        self.service.limiter.release_detached(lease);
+        self.service.limiter.release_detached(lease, None);
     }
 }

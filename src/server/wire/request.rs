@@ -27,6 +27,8 @@ pub(in crate::server) enum BadRequest {
     Call(#[from] InvalidCall),
     #[error(transparent)]
     Report(#[from] InvalidReport),
+    #[error(transparent)]
+    Outcome(#[from] crate::UnknownOutcome),
     #[error("no policy has been loaded yet")]
     NoPolicy,
     #[error("the lease is empty")]

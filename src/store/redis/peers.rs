@@ -1,12 +1,12 @@
-//! What replicas share besides counters: see `lua/table.lua` and `lua/sync.lua`.
+//! What replicas share besides counters. Each has its script in `lua`.
 
 use std::collections::HashMap;
 
-use redis::{Cmd, FromRedisValue};
+use redis::{Cmd, FromRedisValue, ToRedisArgs};
 
-use super::script::{SYNC, Script, TABLE};
+use super::script::{EXCHANGE, SECRET, SYNC, Script, TABLE};
 use super::{RedisStore, name_of, tag_of};
-use crate::store::{Key, Peers, Reply, Synced, TableEdit, Unavailable, random_bytes};
+use crate::store::{Key, Peers, Reply, Secret, Synced, TableEdit, Unavailable, random_bytes};
 
 const OVERRIDES: &str = "overrides";
 
@@ -49,6 +49,23 @@ impl Peers for RedisStore {
             Ok(Synced { leads, leader_state, reports })
         })
     }
+
+    fn share_secret(&self, offer: Secret) -> Reply<'_, Secret> {
+        Box::pin(async move {
+            self.run(0, &SECRET, &["lease-secret".into()], &[&offer.0[..]]).await.map(Secret)
+        })
+    }
+
+    fn exchange<'a>(
+        &'a self,
+        replica: u64,
+        messages: &'a [(u64, Vec<u8>)],
+    ) -> Reply<'a, Vec<Vec<u8>>> {
+        let replicas = std::iter::once(replica).chain(messages.iter().map(|(to, _)| *to));
+        let inboxes = Vec::from_iter(replicas.map(|it| format!("inbox:{it:016x}").into()));
+        let messages = Vec::from_iter(messages.iter().map(|(_, message)| &message[..]));
+        Box::pin(async move { self.run(0, &EXCHANGE, &inboxes, &messages).await })
+    }
 }
 
 impl RedisStore {
@@ -57,11 +74,11 @@ impl RedisStore {
         tag: u8,
         script: &Script,
         names: &[Vec<u8>],
-        arguments: &[&str],
+        arguments: &[impl ToRedisArgs],
     ) -> Result<T, Unavailable> {
         let operands = |mut command: Cmd| {
             names.iter().for_each(|name| _ = command.arg(&self.shared.key(tag, name)[..]));
-            command.arg(arguments);
+            arguments.iter().for_each(|argument| _ = command.arg(argument));
             command
         };
         let routes = &self.routes[0];

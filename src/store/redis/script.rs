@@ -27,6 +27,8 @@ macro_rules! script {
 
 pub(super) static APPLY: Script =
     script!("numbers.lua", "ledger.lua", "leases.lua", "meter.lua", "apply.lua");
+pub(super) static EXCHANGE: Script = script!("exchange.lua");
+pub(super) static SECRET: Script = script!("secret.lua");
 pub(super) static SYNC: Script = script!("sync.lua");
 pub(super) static TABLE: Script = script!("table.lua");
 

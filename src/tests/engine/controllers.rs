@@ -261,7 +261,9 @@ fn a_new_policy_keeps_the_rate_within_its_new_bounds() {
 #[test]
 fn mistakes_in_controllers_are_named() {
     for (policy, cause) in [
-        (yaml("max_rate: 9", ROOMY), "needs `signal`"),
+        (yaml("law: step, target: 0.5, max_rate: 9", ROOMY), "needs `signal`"),
+        (yaml("signal: in_flight, law: step", ROOMY), "sets no rate"),
+        (user_policy("limit: 1, window: 1s, priority: critical"), "without a `controller`"),
         (yaml("signal: latency, max_rate: 9", ROOMY), "needs `target`"),
         (yaml("signal: utilization", ROOMY), "needs `max_rate`"),
         (yaml("signal: utilization, target: 90, max_rate: 9", ROOMY), "from 0.1 to 0.99"),

@@ -178,8 +178,10 @@ impl Cluster {
         let (limiter, (_, timeout)) = (&replica.limiter, limits_of(spec.deadline));
         let release = async {
             match spec.release {
-                Release::Awaited => _ = limiter.release(lease.as_bytes(), timeout).await,
-                Release::Detached => limiter.release_detached(lease.as_bytes()),
+                Release::Awaited => {
+                    _ = limiter.release(lease.as_bytes(), crate::Outcome::Ok, timeout).await
+                }
+                Release::Detached => limiter.release_detached(lease.as_bytes(), None),
                 Release::InCall => {
                     let call = Call::new("test").descriptor(Descriptor::new("weir.release", lease));
                     assert!(limiter.admit(&call, timeout).await.unwrap().admitted);

@@ -3,13 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::store::{Action, Key, MAX_COUNT, MemoryStore, Op, Synced, TableEdit, WhenRefused};
+use crate::store::{
+    Action, Key, MAX_COUNT, MemoryStore, Op, Secret, Synced, TableEdit, WhenRefused,
+};
 use crate::time::{Clock, Period, UnixTime};
 
 pub struct Server {
     counters: MemoryStore,
     overrides: HashMap<String, String>,
     controllers: HashMap<Key, Controller>,
+    pub secret: Option<Secret>,
+    inboxes: HashMap<u64, Vec<Vec<u8>>>,
 }
 
 /// Its state lasts for longer than any run.
@@ -25,7 +29,8 @@ struct Controller {
 impl Server {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
         let counters = MemoryStore::new(0, clock);
-        Self { counters, overrides: HashMap::new(), controllers: HashMap::new() }
+        let (overrides, controllers, inboxes) = Default::default();
+        Self { counters, overrides, controllers, secret: None, inboxes }
     }
 
     pub fn restart(&mut self) {
@@ -79,6 +84,14 @@ impl Server {
             table.insert("version".into(), fastrand::u64(..).to_string());
         }
         changed
+    }
+
+    /// `exchange.lua`.
+    pub fn exchange(&mut self, replica: u64, messages: Vec<(u64, Vec<u8>)>) -> Vec<Vec<u8>> {
+        messages
+            .into_iter()
+            .for_each(|(to, message)| self.inboxes.entry(to).or_default().push(message));
+        self.inboxes.remove(&replica).unwrap_or_default()
     }
 
     /// `sync.lua`.

@@ -11,7 +11,7 @@ use super::history::{Recorder, Request};
 use super::{link::Link, server::Server};
 use crate::store::redis::DEFAULT_TIMEOUT;
 use crate::store::{Expiry, Failure, Key, LedgerShape, Op, Peers, Reply, Shape, Store};
-use crate::store::{Receipt, RemoteStore, Synced, TableEdit, Unavailable};
+use crate::store::{Receipt, RemoteStore, Secret, Synced, TableEdit, Unavailable};
 
 tokio::task_local! {
     /// The call that is being decided, by its place in the history.
@@ -89,6 +89,19 @@ impl Peers for SimulatedStore {
     ) -> Reply<'a, Synced> {
         let [replica, report, state] = [replica, report, leader_state].map(str::to_owned);
         self.run(move |server| server.sync(controller, &replica, &report, &state))
+    }
+
+    fn share_secret(&self, offer: Secret) -> Reply<'_, Secret> {
+        self.run(move |server| *server.secret.get_or_insert(offer))
+    }
+
+    fn exchange<'a>(
+        &'a self,
+        replica: u64,
+        messages: &'a [(u64, Vec<u8>)],
+    ) -> Reply<'a, Vec<Vec<u8>>> {
+        let messages = messages.to_vec();
+        self.run(move |server| server.exchange(replica, messages))
     }
 }
 

@@ -117,7 +117,7 @@ impl Rig {
     }
 
     pub fn release(&self, lease: &str) -> bool {
-        self.finish(self.limiter.release(lease.as_bytes(), None)).was_open
+        self.finish(self.limiter.release(lease.as_bytes(), crate::Outcome::Ok, None)).was_open
     }
 
     /// Decides a call written as for [`call`].

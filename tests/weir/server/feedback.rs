@@ -23,7 +23,7 @@ async fn a_lease_is_released_by_grpc_http_or_a_descriptor() {
     for released in [true, false] {
         assert_eq!(
             limiter
-                .release(ReleaseRequest { lease: lease.clone() })
+                .release(ReleaseRequest { lease: lease.clone(), ..Default::default() })
                 .await
                 .unwrap()
                 .get_ref()

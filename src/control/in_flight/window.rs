@@ -1,0 +1,203 @@
+//! Admits requests while fewer than the law's limit are in flight, and runs its rounds and probes.
+
+use super::cohort::Cohort;
+use super::law::{Law, Next};
+use super::probe::Probe;
+use super::requests::Requests;
+use super::round::Round;
+use super::startup::{FIRST_COHORT, Startup};
+use crate::control::{Outcome, Priority};
+
+/// The limit until the first answers come.
+const FIRST_LIMIT: f64 = 256.0;
+/// Each tier above the one that is being shed has this part of the limit more, and a few places.
+const TIER_GAIN: f64 = 0.5;
+const TIER_SLACK: f64 = 4.0;
+/// A cohort wants about this many requests that are no cache hits.
+const COHORT: f64 = 24.0;
+const LARGEST_COHORT: f64 = 256.0;
+
+pub struct Window {
+    pub law: Law,
+    pub requests: Requests,
+    phase: Phase,
+    round: Round,
+    /// The tier that the limit is for. Those above get more room, and those below less.
+    marginal_tier: usize,
+    cohort_size: f64,
+    updated: f64,
+    last_admission: f64,
+    last_answer: f64,
+}
+
+enum Phase {
+    Starting(Startup),
+    Settling { until: f64 },
+    Measuring,
+    Probing(Probe),
+}
+
+/// A request that asks to be admitted.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub priority: Priority,
+    /// From -1 for a key that has had much more than its share, to 1 for one that has had much less.
+    pub favour: f64,
+    /// It is admitted whatever the limit.
+    pub is_exempt: bool,
+}
+
+impl Window {
+    pub fn new(now: f64, first_number: u64) -> Self {
+        let (mut law, mut requests) = (Law::default(), Requests::numbered_from(first_number));
+        (law.limit, requests.cohort) = (FIRST_LIMIT, Cohort::new(FIRST_COHORT));
+        Self {
+            law,
+            requests,
+            phase: Phase::Starting(Startup::default()),
+            round: Round::new(now),
+            marginal_tier: Priority::Normal as usize,
+            cohort_size: COHORT,
+            updated: now,
+            last_admission: now,
+            last_answer: now,
+        }
+    }
+
+    /// Returns the request's number, unless it is refused.
+    pub fn admit(&mut self, arrival: Arrival, now: f64) -> Option<u64> {
+        let now = self.advance(now);
+        let (count, typical) = (self.requests.count(), self.requests.typical.get());
+        let joins = match &mut self.phase {
+            Phase::Starting(_) => true,
+            Phase::Probing(_) if self.requests.cohort.has_begun() => true,
+            Phase::Probing(probe) => {
+                probe.has_drained(count, raised(probe.hold, 1.0), now, typical)
+            }
+            Phase::Settling { .. } | Phase::Measuring => false,
+        };
+        // Only an answer shows that the backend has got past the others, so some request must be out.
+        let pause = typical.max((now - self.last_answer) / 4.0);
+        let is_scout = self.requests.awaited() == 0.0 || now - self.last_admission > pause;
+        let admitted = count < self.bound(arrival) || is_scout || arrival.is_exempt;
+        self.round.note_arrival(arrival.priority, admitted);
+        match &mut self.phase {
+            Phase::Starting(startup) if !admitted => startup.note_refusal(),
+            Phase::Probing(probe) if admitted && joins => probe.note_admission(count + 1.0),
+            _ => {}
+        }
+        let number = admitted.then(|| self.requests.add(now))?;
+        self.last_admission = now;
+        if joins {
+            self.requests.cohort.join(number, now);
+        }
+        Some(number)
+    }
+
+    /// Says whether the request was under way.
+    pub fn end(&mut self, number: u64, outcome: Outcome, now: f64) -> bool {
+        let now = self.advance(now);
+        let Some(latency) = self.requests.end(number, outcome, now, self.law.base) else {
+            return false;
+        };
+        if outcome == Outcome::Ok {
+            self.last_answer = now;
+        }
+        if outcome != Outcome::Failed {
+            self.round.note_end(outcome, latency, self.requests.typical.get());
+            if let Some(next) = self.finish_phase(outcome, latency, now) {
+                self.begin(next, now);
+            }
+        }
+        true
+    }
+
+    /// The limit in force.
+    pub fn limit(&self) -> f64 {
+        match &self.phase {
+            Phase::Starting(startup) if startup.is_swamped() => 0.0,
+            Phase::Probing(probe) => probe.hold,
+            _ => self.law.limit,
+        }
+    }
+
+    fn bound(&self, Arrival { priority, favour, .. }: Arrival) -> f64 {
+        let (limit, above) = (self.limit(), priority as usize as f64 - self.marginal_tier as f64);
+        if above > 0.0 {
+            let cuts_all = matches!(&self.phase, Phase::Probing(probe) if probe.cuts_all);
+            raised(if cuts_all { limit } else { self.law.limit }, above)
+        } else if above < 0.0 {
+            (limit - limit.sqrt()) / (1.0 - TIER_GAIN * above)
+        } else {
+            limit + favour * limit.sqrt()
+        }
+    }
+
+    /// Returns the time, which never runs backwards here.
+    fn advance(&mut self, now: f64) -> f64 {
+        let now = now.max(self.updated);
+        let seconds = now - std::mem::replace(&mut self.updated, now);
+        self.round.pass(seconds, self.requests.awaited());
+        if let Phase::Starting(startup) = &mut self.phase {
+            startup.pass(seconds, now, &mut self.requests);
+            self.law.base = startup.base;
+            if startup.has_estimate() {
+                self.law.estimate(startup.base, startup.throughput);
+            }
+        }
+        if let Some((_, probe)) = self.law.scheduled.take_if(|(at, _)| now >= *at)
+            && !matches!(self.phase, Phase::Probing(_))
+        {
+            self.begin(Next::Probe(probe), now);
+        }
+        now
+    }
+
+    /// Says what follows, if the end of a request has ended the phase.
+    fn finish_phase(&mut self, outcome: Outcome, latency: f64, now: f64) -> Option<Next> {
+        let Self { law, requests, round, .. } = self;
+        let typical = requests.typical.get();
+        let next = match &mut self.phase {
+            Phase::Starting(startup) => {
+                law.estimate(startup.note_end(outcome, latency, requests)?, startup.throughput);
+                Next::Measure
+            }
+            Phase::Settling { until } => return (now >= *until).then_some(Next::Measure),
+            Phase::Measuring => {
+                let reading = round.reading(now, typical)?;
+                self.cohort_size = COHORT * (typical / reading.sampled).max(1.0);
+                law.after_round(reading, now, typical)
+            }
+            Phase::Probing(_) if !requests.cohort.is_done() => return None,
+            Phase::Probing(probe) => {
+                probe.finding(&requests.cohort, now).map_or(Next::Measure, |found| {
+                    // The typical latency would be slow to forget a long queue.
+                    requests.typical.set(typical.min(requests.cohort.longest.max(found.latency)));
+                    law.after_probe(probe, &found)
+                })
+            }
+        };
+        self.marginal_tier = round.marginal_tier().unwrap_or(self.marginal_tier);
+        Some(next)
+    }
+
+    fn begin(&mut self, next: Next, now: f64) {
+        self.round = Round::new(now);
+        self.phase = match next {
+            Next::Measure => Phase::Measuring,
+            Next::Settle(latencies) => {
+                Phase::Settling { until: now + latencies * self.requests.typical.get() }
+            }
+            Next::Probe(probe) => {
+                let size = self.cohort_size.clamp(probe.hold, 3.0 * probe.hold + 20.0);
+                self.requests.cohort = Cohort::new(size.min(LARGEST_COHORT) as u64);
+                Phase::Probing(probe)
+            }
+        };
+    }
+}
+
+/// A limit, for a tier that is so many above the marginal one.
+fn raised(limit: f64, tiers: f64) -> f64 {
+    limit + tiers * (TIER_GAIN * limit + TIER_SLACK)
+}
