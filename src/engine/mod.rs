@@ -81,13 +81,13 @@ pub(crate) enum Conclusion {
 
 impl Core {
     pub fn new(policy: Policy, settings: Settings, clock: Arc<dyn Clock>, has_peers: bool) -> Self {
-        let secret = Secret::random();
+        // All replicas must name a counter alike, even one that starts while their store is down.
+        let secret = if has_peers { Secret::NONE } else { Secret::random() };
         Self {
             active: ArcSwap::from_pointee(ActivePolicy::default().reload(policy, clock.time())),
             retired: Mutex::default(),
-            // All replicas must name a counter alike, even one that starts while their store is down.
-            secret: if has_peers { Secret::NONE } else { secret },
-            signer: Signer::new(secret),
+            secret,
+            signer: Signer::new(secret, has_peers),
             replica: u64::from_le_bytes(store::random_bytes()),
             unsent_ends: has_peers.then(UnsentEnds::default),
             overrides: Overrides::default(),

@@ -53,7 +53,9 @@ impl<S: Store> Limiter<S> {
     }
 
     async fn share_secret(&self, peers: &dyn Peers) {
-        if let Ok(secret) = peers.share_secret(self.core.signer.secret()).await {
+        if let Some(ours) = self.core.signer.shared_secret()
+            && let Ok(secret) = peers.share_secret(ours).await
+        {
             self.core.signer.adopt(secret);
         }
     }
@@ -62,6 +64,9 @@ impl<S: Store> Limiter<S> {
     async fn exchange_ends(&self, peers: &dyn Peers) {
         let ([shortest, longest], mut empty) = (EXCHANGE_PERIODS, EMPTY_EXCHANGES);
         loop {
+            if self.core.active().controllers.iter().all(|it| it.in_flight.is_none()) {
+                tokio::time::sleep(OVERRIDES_PERIOD).await;
+            }
             let (sent, latency) = (self.core.take_ends(), self.core.awaited_latency());
             let mut received = Vec::new();
             if latency.is_some() || !sent.is_empty() {

@@ -92,7 +92,7 @@ impl<S: Store> Limiter<S> {
         // If the wall clock was set back meanwhile, no time has passed. Nobody is locked out for it.
         let saved_at = header.saved_at.min(self.core.now());
         self.core.secret = Secret(header.secret);
-        self.core.signer.adopt(self.core.secret);
+        self.core.signer.checksum_secret = self.core.secret;
         let overrides =
             header.overrides.iter().map(|json| serde_json::from_str::<Override>(json).ok());
         self.core.replace_overrides(overrides.collect::<Option<_>>()?);

@@ -5,7 +5,7 @@ use super::round::Reading;
 use super::typical::SHORTEST;
 
 /// A drain has gone as far as it will when the count has not fallen for this many typical latencies.
-const PATIENCE: f64 = 1.0;
+const PATIENCE: f64 = 1.3;
 /// A deeper probe holds this part of the last.
 const DEEPER: f64 = 0.35;
 

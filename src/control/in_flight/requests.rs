@@ -10,7 +10,7 @@ use super::{cohort::Cohort, typical::TypicalLatency};
 use crate::control::Outcome;
 
 /// A request is overdue when one that came this many typical latencies later has been answered.
-const OVERDUE: f64 = 2.0;
+const OVERDUE: f64 = 1.6;
 /// An answer in less than this part of the typical latency may have come from a cache.
 const QUICK: f64 = 0.25;
 /// Past these numbers the oldest requests are forgotten: those that are overdue, and any.
@@ -67,25 +67,28 @@ impl Requests {
         number
     }
 
-    /// Returns its latency, unless it is unknown or has ended before.
-    pub fn end(&mut self, number: u64, outcome: Outcome, now: f64, base: f64) -> Option<f64> {
+    /// Returns what to take its outcome for, and its latency, unless it is unknown or has ended before.
+    pub fn end(&mut self, number: u64, outcome: Outcome, now: f64, base: f64) -> Option<(Outcome, f64)> {
         let (admitted, state) = self.get(number)?;
+let latency = now - admitted;
+// A client that leaves early says nothing about the backend's speed.
+let left_early = outcome == Outcome::Abandoned && latency < self.typical.get() / 2.0;
+let told = if left_early { Outcome::Failed } else { outcome };
         match state {
-            State::Awaited => self.cohort.leave(number, Some(outcome), admitted, now),
+            State::Awaited => self.cohort.leave(number, Some(told), admitted, now),
             State::Overdue => {}
             State::Abandoned | State::Ended => return None,
         }
         let stays = outcome == Outcome::Abandoned && admitted > self.passed;
         self.set(number, if stays { State::Abandoned } else { State::Ended });
-        let latency = now - admitted;
+        
         if outcome == Outcome::Ok {
             self.typical.note(latency, self.awaited());
             if latency >= (base / 3.0).min(QUICK * self.typical.get()) {
                 self.pass(admitted, now);
             }
         }
-        Some(latency)
-    }
+        Some((told, latency)) }
 
     fn pass(&mut self, admitted: f64, now: f64) {
         self.passed = self.passed.max(admitted);

@@ -6,10 +6,12 @@ use crate::control::{Outcome, Priority};
 /// A round wants about this many requests that are no cache hits.
 const REQUESTS: f64 = 20.0;
 /// With fewer, it ends after this many typical latencies.
-const LONGEST: f64 = 10.0;
+const LONGEST: f64 = 8.0;
 /// A tier is being shed when this part of it is refused.
 const SHED_TIER: f64 = 0.1;
 
+const CLAMP: f64 = 3.0;
+const SHORTEST_ROUND: f64 = 1.4;
 #[derive(Default)]
 pub struct Round {
     started: f64,
@@ -74,7 +76,7 @@ impl Round {
         let is_small = self.area < REQUESTS * typical && seconds < LONGEST * typical;
         // While the workers are stuck, a cache may go on answering.
         let is_stuck = self.latencies < 0.2 * self.area && seconds < 5.0 * LONGEST * typical;
-        if self.answered == 0.0 || seconds < typical || is_small || is_stuck {
+        if self.answered == 0.0 || seconds < SHORTEST_ROUND * typical || is_small || is_stuck {
             return None;
         }
         let (sampled, refused) =
@@ -83,7 +85,7 @@ impl Round {
             seconds,
             held: self.area / seconds,
             throughput: self.answered / seconds,
-            latency: (self.area / ended).clamp(0.8 * sampled, 2.5 * sampled),
+            latency: (self.area / ended).clamp(0.8 * sampled, CLAMP * sampled),
             sampled,
             abandoned: if self.abandoned >= 3.0 { self.abandoned / ended } else { 0.0 },
             shed: refused / (refused + ended),

@@ -6,6 +6,9 @@ use crate::control::Outcome;
 
 /// The first requests meet the least of a queue, so their latency stands for the base.
 pub const FIRST_COHORT: u64 = 16;
+/// The limit until the first answers come, and how many places each adds.
+const FIRST_LIMIT: f64 = 256.0;
+const GROWTH: f64 = 6.0;
 const ANSWERS: f64 = 25.0;
 
 #[derive(Default)]
@@ -14,6 +17,8 @@ pub struct Startup {
     pub throughput: f64,
     began: Option<f64>,
     answered: f64,
+    /// The answers that were too slow for a cache, as far as one can tell yet.
+    worked: f64,
     abandoned: f64,
     latencies: f64,
     /// Answers and seconds, of which the old ones fade.
@@ -26,9 +31,9 @@ impl Startup {
         self.answered >= 2.0
     }
 
-    /// Whether clients give up on a backend that has hardly answered yet.
-    pub fn is_swamped(&self) -> bool {
-        self.abandoned > self.answered + 3.0
+    /// The most that may be in flight, whatever the estimate.
+    pub fn ceiling(&self) -> f64 {
+        if self.abandoned > self.worked + 3.0 { 0.0 } else { FIRST_LIMIT + GROWTH * self.worked }
     }
 
     pub fn pass(&mut self, seconds: f64, now: f64, requests: &mut Requests) {
@@ -57,9 +62,10 @@ impl Startup {
     }
 
     /// Returns the base, once the estimate is as good as it gets.
-    pub fn note_end(&mut self, outcome: Outcome, latency: f64, requests: &Requests) -> Option<f64> {
+    pub fn note_end(&mut self, outcome: Outcome, latency: f64, now: f64, requests: &Requests) -> Option<f64> {
         if outcome == Outcome::Ok {
             self.answered += 1.0;
+self.worked += f64::from(latency > (now - self.began.unwrap_or(now)).min(requests.typical.get()) / 4.0);
             self.recent.0 += 1.0;
             self.latencies += latency;
         } else {

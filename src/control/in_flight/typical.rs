@@ -6,7 +6,7 @@
 /// An answer counts as at most this many times the average.
 const LONGEST: f64 = 2.5;
 /// It remembers this many answers more than twice those in flight.
-const MEMORY: f64 = 20.0;
+const MEMORY: f64 = 16.0;
 /// The clock tells no shorter time.
 pub const SHORTEST: f64 = 1e-6;
 

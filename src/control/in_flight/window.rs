@@ -8,13 +8,12 @@ use super::round::Round;
 use super::startup::{FIRST_COHORT, Startup};
 use crate::control::{Outcome, Priority};
 
-/// The limit until the first answers come.
-const FIRST_LIMIT: f64 = 256.0;
+
 /// Each tier above the one that is being shed has this part of the limit more, and a few places.
 const TIER_GAIN: f64 = 0.5;
 const TIER_SLACK: f64 = 4.0;
 /// A cohort wants about this many requests that are no cache hits.
-const COHORT: f64 = 24.0;
+const COHORT: f64 = 20.0;
 const LARGEST_COHORT: f64 = 256.0;
 
 pub struct Window {
@@ -50,7 +49,7 @@ pub struct Arrival {
 impl Window {
     pub fn new(now: f64, first_number: u64) -> Self {
         let (mut law, mut requests) = (Law::default(), Requests::numbered_from(first_number));
-        (law.limit, requests.cohort) = (FIRST_LIMIT, Cohort::new(FIRST_COHORT));
+        (law.limit, requests.cohort) = (f64::INFINITY, Cohort::new(FIRST_COHORT));
         Self {
             law,
             requests,
@@ -97,7 +96,7 @@ impl Window {
     /// Says whether the request was under way.
     pub fn end(&mut self, number: u64, outcome: Outcome, now: f64) -> bool {
         let now = self.advance(now);
-        let Some(latency) = self.requests.end(number, outcome, now, self.law.base) else {
+        let Some((outcome, latency)) = self.requests.end(number, outcome, now, self.law.base) else {
             return false;
         };
         if outcome == Outcome::Ok {
@@ -115,7 +114,7 @@ impl Window {
     /// The limit in force.
     pub fn limit(&self) -> f64 {
         match &self.phase {
-            Phase::Starting(startup) if startup.is_swamped() => 0.0,
+            Phase::Starting(startup) => self.law.limit.min(startup.ceiling()),
             Phase::Probing(probe) => probe.hold,
             _ => self.law.limit,
         }
@@ -159,7 +158,7 @@ impl Window {
         let typical = requests.typical.get();
         let next = match &mut self.phase {
             Phase::Starting(startup) => {
-                law.estimate(startup.note_end(outcome, latency, requests)?, startup.throughput);
+                law.estimate(startup.note_end(outcome, latency, now, requests)?, startup.throughput);
                 Next::Measure
             }
             Phase::Settling { until } => return (now >= *until).then_some(Next::Measure),

@@ -6,6 +6,7 @@ mod charging;
 mod controllers;
 mod edits;
 mod floods;
+mod in_flight;
 mod leases;
 mod matching;
 mod memory;

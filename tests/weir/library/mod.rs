@@ -5,6 +5,7 @@ mod cancellation;
 mod engine;
 mod grpc;
 mod guard;
+mod in_flight;
 mod layer;
 mod outages;
 mod sharing;

@@ -44,6 +44,22 @@ async fn a_lease_is_released_by_grpc_http_or_a_descriptor() {
 }
 
 #[tokio::test]
+async fn a_release_says_how_the_request_ended() {
+    let limit = user_policy("limit: 9, unit: day, controller: app");
+    let weir = Weir::serve(&format!("controllers: [{{name: app}}]\n{limit}"));
+    let reply = post(&weir.http, "/json", &json_request("user=a")).await.json();
+    let release = async |outcome| {
+        let body = json!({"lease": reply["dynamicMetadata"]["lease"], "outcome": outcome});
+        post(&weir.http, "/v1/release", &body.to_string()).await
+    };
+    let refused = release("late").await;
+    assert_eq!(refused.status, 400);
+    assert_contains(&refused.json().to_string(), &["ok, failed or abandoned"]);
+    assert_eq!(release("Abandoned").await.json()["released"], true);
+    assert_eq!(release("ok").await.json()["released"], false);
+}
+
+#[tokio::test]
 async fn a_waiter_is_refused_before_its_deadline() {
     let weir = Weir::serve(&user_policy("algorithm: concurrency, limit: 1, max_wait: 1m"));
     assert!(weir.admits("user=a").await);
