@@ -55,8 +55,9 @@ impl Cohort {
         self.members > 0
     }
 
+    /// Whether it is full, and all but a few have left.
     pub fn is_mostly_done(&self) -> bool {
-        self.awaited * 5 <= self.members
+        self.members == self.size && self.awaited * 6 <= self.size
     }
 
     pub fn is_done(&self) -> bool {

@@ -2,9 +2,12 @@
 //!
 //! Times are in seconds here, since all that is done with them is statistics.
 
+mod base;
+mod bursts;
 mod cohort;
 mod fairness;
 mod law;
+mod patience;
 mod probe;
 mod requests;
 mod round;
@@ -158,7 +161,7 @@ impl InFlight {
     }
 
     pub(super) fn status(&self) -> InFlightStatus {
-        let (counts, base) = (&self.counts, self.window.law.base);
+        let (counts, base) = (&self.counts, self.window.law.base.seconds);
         InFlightStatus {
             count: self.window.requests.count() as u64,
             limit: self.limit(),

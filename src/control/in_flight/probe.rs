@@ -5,7 +5,7 @@ use super::round::Reading;
 use super::typical::SHORTEST;
 
 /// A drain has gone as far as it will when the count has not fallen for this many typical latencies.
-const PATIENCE: f64 = 1.3;
+const DRAIN_PAUSE: f64 = 1.3;
 /// A deeper probe holds this part of the last.
 const DEEPER: f64 = 0.35;
 
@@ -37,6 +37,7 @@ pub struct Probe {
 }
 
 /// What a probe found.
+#[derive(Clone, Copy)]
 pub struct Finding {
     pub held: f64,
     pub latency: f64,
@@ -66,7 +67,7 @@ impl Probe {
         if count < self.lowest.0 && !self.cuts_all {
             self.lowest = (count, now);
         }
-        let has_stopped = now > self.lowest.1 + PATIENCE * typical;
+        let has_stopped = now > self.lowest.1 + DRAIN_PAUSE * typical;
         self.cuts_all |= has_stopped && count > higher;
         count < self.hold || has_stopped && count < higher
     }
@@ -89,5 +90,12 @@ impl Probe {
 impl Finding {
     pub fn throughput(&self) -> f64 {
         self.held / self.latency
+    }
+
+    /// Whether many more in flight got no more done, so that there was a queue during the probe too.
+    pub fn gained_nothing_in(&self, round: &Reading) -> bool {
+        self.held > 1.5
+            && round.held > 1.4 * self.held
+            && round.throughput < 1.15 * self.throughput()
     }
 }

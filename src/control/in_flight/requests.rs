@@ -10,7 +10,7 @@ use super::{cohort::Cohort, typical::TypicalLatency};
 use crate::control::Outcome;
 
 /// A request is overdue when one that came this many typical latencies later has been answered.
-const OVERDUE: f64 = 1.6;
+const OVERDUE: f64 = 1.5;
 /// An answer in less than this part of the typical latency may have come from a cache.
 const QUICK: f64 = 0.25;
 /// Past these numbers the oldest requests are forgotten: those that are overdue, and any.
@@ -55,6 +55,15 @@ impl Requests {
         self.awaited as f64
     }
 
+    pub fn oldest_age(&self, now: f64) -> f64 {
+        self.list.front().map_or(0.0, |(admitted, _)| now - admitted)
+    }
+
+    /// The typical latency is slow to forget a long queue, so a cohort that has met none resets it.
+    pub fn trust_cohort(&mut self, now: f64) {
+        self.typical.set(self.typical.get().min(self.cohort.longest.max(self.cohort.latency(now))));
+    }
+
     pub fn next_number(&self) -> u64 {
         self.first + self.list.len() as u64
     }
@@ -68,12 +77,18 @@ impl Requests {
     }
 
     /// Returns what to take its outcome for, and its latency, unless it is unknown or has ended before.
-    pub fn end(&mut self, number: u64, outcome: Outcome, now: f64, base: f64) -> Option<(Outcome, f64)> {
+    pub fn end(
+        &mut self,
+        number: u64,
+        outcome: Outcome,
+        now: f64,
+        base: f64,
+    ) -> Option<(Outcome, f64)> {
         let (admitted, state) = self.get(number)?;
-let latency = now - admitted;
-// A client that leaves early says nothing about the backend's speed.
-let left_early = outcome == Outcome::Abandoned && latency < self.typical.get() / 2.0;
-let told = if left_early { Outcome::Failed } else { outcome };
+        let latency = now - admitted;
+        // A client that leaves early says nothing about the backend's speed.
+        let left_early = outcome == Outcome::Abandoned && latency < self.typical.get() / 2.0;
+        let told = if left_early { Outcome::Failed } else { outcome };
         match state {
             State::Awaited => self.cohort.leave(number, Some(told), admitted, now),
             State::Overdue => {}
@@ -81,14 +96,16 @@ let told = if left_early { Outcome::Failed } else { outcome };
         }
         let stays = outcome == Outcome::Abandoned && admitted > self.passed;
         self.set(number, if stays { State::Abandoned } else { State::Ended });
-        
+
         if outcome == Outcome::Ok {
             self.typical.note(latency, self.awaited());
             if latency >= (base / 3.0).min(QUICK * self.typical.get()) {
                 self.pass(admitted, now);
             }
         }
-        Some((told, latency)) }
+        self.forget(now);
+        Some((told, latency))
+    }
 
     fn pass(&mut self, admitted: f64, now: f64) {
         self.passed = self.passed.max(admitted);

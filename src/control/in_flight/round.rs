@@ -1,8 +1,10 @@
-//! What happens in one round: a typical latency, or longer if that holds few requests.
+//! What happens in one round: little more than a typical latency, or longer if that holds few requests.
 
 use super::typical::SHORTEST;
 use crate::control::{Outcome, Priority};
 
+/// In typical latencies.
+const LENGTH: f64 = 1.4;
 /// A round wants about this many requests that are no cache hits.
 const REQUESTS: f64 = 20.0;
 /// With fewer, it ends after this many typical latencies.
@@ -10,8 +12,6 @@ const LONGEST: f64 = 8.0;
 /// A tier is being shed when this part of it is refused.
 const SHED_TIER: f64 = 0.1;
 
-const CLAMP: f64 = 3.0;
-const SHORTEST_ROUND: f64 = 1.4;
 #[derive(Default)]
 pub struct Round {
     started: f64,
@@ -76,7 +76,7 @@ impl Round {
         let is_small = self.area < REQUESTS * typical && seconds < LONGEST * typical;
         // While the workers are stuck, a cache may go on answering.
         let is_stuck = self.latencies < 0.2 * self.area && seconds < 5.0 * LONGEST * typical;
-        if self.answered == 0.0 || seconds < SHORTEST_ROUND * typical || is_small || is_stuck {
+        if self.answered == 0.0 || seconds < LENGTH * typical || is_small || is_stuck {
             return None;
         }
         let (sampled, refused) =
@@ -85,7 +85,7 @@ impl Round {
             seconds,
             held: self.area / seconds,
             throughput: self.answered / seconds,
-            latency: (self.area / ended).clamp(0.8 * sampled, CLAMP * sampled),
+            latency: (self.area / ended).clamp(0.8 * sampled, 3.0 * sampled),
             sampled,
             abandoned: if self.abandoned >= 3.0 { self.abandoned / ended } else { 0.0 },
             shed: refused / (refused + ended),

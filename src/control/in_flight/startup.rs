@@ -15,7 +15,7 @@ const ANSWERS: f64 = 25.0;
 pub struct Startup {
     pub base: f64,
     pub throughput: f64,
-    began: Option<f64>,
+
     answered: f64,
     /// The answers that were too slow for a cache, as far as one can tell yet.
     worked: f64,
@@ -37,7 +37,6 @@ impl Startup {
     }
 
     pub fn pass(&mut self, seconds: f64, now: f64, requests: &mut Requests) {
-        let began = *self.began.get_or_insert(now);
         if self.answered == 0.0 {
             return;
         }
@@ -49,7 +48,7 @@ impl Startup {
         self.throughput = self.recent.0 / self.recent.1.max(self.base / 10.0);
         // Many are still out, too many for lost releases: the answers so far may all be cache hits.
         if !requests.cohort.is_mostly_done() && requests.awaited() > 0.18 * self.answered {
-            requests.typical.set(typical.max((now - began) / 2.0));
+            requests.typical.set(typical.max(requests.oldest_age(now) / 2.0));
         }
     }
 
@@ -62,10 +61,10 @@ impl Startup {
     }
 
     /// Returns the base, once the estimate is as good as it gets.
-    pub fn note_end(&mut self, outcome: Outcome, latency: f64, now: f64, requests: &Requests) -> Option<f64> {
+    pub fn note_end(&mut self, outcome: Outcome, latency: f64, requests: &Requests) -> Option<f64> {
         if outcome == Outcome::Ok {
             self.answered += 1.0;
-self.worked += f64::from(latency > (now - self.began.unwrap_or(now)).min(requests.typical.get()) / 4.0);
+            self.worked += f64::from(latency > requests.typical.get() / 4.0);
             self.recent.0 += 1.0;
             self.latencies += latency;
         } else {

@@ -1,5 +1,7 @@
 //! Admits requests while fewer than the law's limit are in flight, and runs its rounds and probes.
 
+use super::base::Source;
+use super::bursts::{Bursts, DRAINED};
 use super::cohort::Cohort;
 use super::law::{Law, Next};
 use super::probe::Probe;
@@ -7,7 +9,6 @@ use super::requests::Requests;
 use super::round::Round;
 use super::startup::{FIRST_COHORT, Startup};
 use crate::control::{Outcome, Priority};
-
 
 /// Each tier above the one that is being shed has this part of the limit more, and a few places.
 const TIER_GAIN: f64 = 0.5;
@@ -21,6 +22,7 @@ pub struct Window {
     pub requests: Requests,
     phase: Phase,
     round: Round,
+    bursts: Bursts,
     /// The tier that the limit is for. Those above get more room, and those below less.
     marginal_tier: usize,
     cohort_size: f64,
@@ -55,6 +57,7 @@ impl Window {
             requests,
             phase: Phase::Starting(Startup::default()),
             round: Round::new(now),
+            bursts: Bursts::default(),
             marginal_tier: Priority::Normal as usize,
             cohort_size: COHORT,
             updated: now,
@@ -80,15 +83,20 @@ impl Window {
         let is_scout = self.requests.awaited() == 0.0 || now - self.last_admission > pause;
         let admitted = count < self.bound(arrival) || is_scout || arrival.is_exempt;
         self.round.note_arrival(arrival.priority, admitted);
-        match &mut self.phase {
-            Phase::Starting(startup) if !admitted => startup.note_refusal(),
-            Phase::Probing(probe) if admitted && joins => probe.note_admission(count + 1.0),
-            _ => {}
+        if !admitted {
+            if let Phase::Starting(startup) = &mut self.phase {
+                startup.note_refusal();
+            }
+            self.bursts.note_refusal(now, typical);
+            return None;
         }
-        let number = admitted.then(|| self.requests.add(now))?;
+        let number = self.requests.add(now);
         self.last_admission = now;
         if joins {
             self.requests.cohort.join(number, now);
+            if let Phase::Probing(probe) = &mut self.phase {
+                probe.note_admission(count + 1.0);
+            }
         }
         Some(number)
     }
@@ -96,12 +104,17 @@ impl Window {
     /// Says whether the request was under way.
     pub fn end(&mut self, number: u64, outcome: Outcome, now: f64) -> bool {
         let now = self.advance(now);
-        let Some((outcome, latency)) = self.requests.end(number, outcome, now, self.law.base) else {
+        let Some((outcome, latency)) =
+            self.requests.end(number, outcome, now, self.law.base.seconds)
+        else {
             return false;
         };
-        if outcome == Outcome::Ok {
-            self.last_answer = now;
+        match outcome {
+            Outcome::Ok => self.last_answer = now,
+            Outcome::Abandoned => self.bursts.note_overload(),
+            Outcome::Failed => {}
         }
+
         if outcome != Outcome::Failed {
             self.round.note_end(outcome, latency, self.requests.typical.get());
             if let Some(next) = self.finish_phase(outcome, latency, now) {
@@ -113,10 +126,19 @@ impl Window {
 
     /// The limit in force.
     pub fn limit(&self) -> f64 {
+        let limit = self.law.limit.max(self.bursts.room);
         match &self.phase {
-            Phase::Starting(startup) => self.law.limit.min(startup.ceiling()),
+            Phase::Starting(startup) => limit.min(startup.ceiling()),
+            // The first probe after a calm is often a false alarm, so it does not wait for stragglers.
+            Phase::Probing(probe)
+                if probe.depth == 0
+                    && self.law.base.source == Source::CalmRounds
+                    && self.requests.cohort.is_mostly_done() =>
+            {
+                limit
+            }
             Phase::Probing(probe) => probe.hold,
-            _ => self.law.limit,
+            _ => limit,
         }
     }
 
@@ -124,7 +146,7 @@ impl Window {
         let (limit, above) = (self.limit(), priority as usize as f64 - self.marginal_tier as f64);
         if above > 0.0 {
             let cuts_all = matches!(&self.phase, Phase::Probing(probe) if probe.cuts_all);
-            raised(if cuts_all { limit } else { self.law.limit }, above)
+            raised(if cuts_all { limit } else { limit.max(self.law.limit) }, above)
         } else if above < 0.0 {
             (limit - limit.sqrt()) / (1.0 - TIER_GAIN * above)
         } else {
@@ -139,10 +161,13 @@ impl Window {
         self.round.pass(seconds, self.requests.awaited());
         if let Phase::Starting(startup) = &mut self.phase {
             startup.pass(seconds, now, &mut self.requests);
-            self.law.base = startup.base;
+            self.law.base.seconds = startup.base;
             if startup.has_estimate() {
-                self.law.estimate(startup.base, startup.throughput);
+                self.law.start_from(startup.base, startup.throughput);
             }
+        }
+        if !matches!(self.phase, Phase::Probing(_)) {
+            self.bursts.note_count(self.requests.count(), self.limit(), now);
         }
         if let Some((_, probe)) = self.law.scheduled.take_if(|(at, _)| now >= *at)
             && !matches!(self.phase, Phase::Probing(_))
@@ -158,21 +183,30 @@ impl Window {
         let typical = requests.typical.get();
         let next = match &mut self.phase {
             Phase::Starting(startup) => {
-                law.estimate(startup.note_end(outcome, latency, now, requests)?, startup.throughput);
+                let base = startup.note_end(outcome, latency, requests)?;
+                law.start_from(base, startup.throughput);
+                requests.trust_cohort(now);
                 Next::Measure
             }
             Phase::Settling { until } => return (now >= *until).then_some(Next::Measure),
             Phase::Measuring => {
-                let reading = round.reading(now, typical)?;
+                let mut reading = round.reading(now, typical)?;
                 self.cohort_size = COHORT * (typical / reading.sampled).max(1.0);
+                let limit = law.limit.max(self.bursts.room);
+                if reading.held < DRAINED * limit && reading.abandoned == 0.0 {
+                    // Only bursts were refused, which is no sign of overload.
+                    reading.shed = 0.0;
+                } else if reading.held > limit / 2.0 && reading.shed > 0.0 {
+                    (law.limit, self.bursts.room) = (limit, 0.0);
+                    self.bursts.note_overload();
+                }
                 law.after_round(reading, now, typical)
             }
             Phase::Probing(_) if !requests.cohort.is_done() => return None,
             Phase::Probing(probe) => {
                 probe.finding(&requests.cohort, now).map_or(Next::Measure, |found| {
-                    // The typical latency would be slow to forget a long queue.
-                    requests.typical.set(typical.min(requests.cohort.longest.max(found.latency)));
-                    law.after_probe(probe, &found)
+                    requests.trust_cohort(now);
+                    law.after_probe(probe, found)
                 })
             }
         };
@@ -188,6 +222,8 @@ impl Window {
                 Phase::Settling { until: now + latencies * self.requests.typical.get() }
             }
             Next::Probe(probe) => {
+                self.bursts.room = 0.0;
+                self.bursts.note_overload();
                 let size = self.cohort_size.clamp(probe.hold, 3.0 * probe.hold + 20.0);
                 self.requests.cohort = Cohort::new(size.min(LARGEST_COHORT) as u64);
                 Phase::Probing(probe)

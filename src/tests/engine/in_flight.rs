@@ -112,6 +112,35 @@ fn a_backend_with_room_loses_nothing() {
 }
 
 #[test]
+fn a_start_with_hardly_any_traffic_does_not_slow_it_down() {
+    let mut site = Site::new("", &users());
+    for _ in 0..30 {
+        site.held.push_back((site.rig.ask("user=a").lease, SERVICE_STEPS));
+        site.run(1, []);
+        site.rig.advance(3_600.0);
+    }
+    site.run(3, [("user=*", 300)]);
+    let [admitted] = site.run(10, [("user=*", 300)]);
+    assert!(admitted > 95.0 && site.most_held < 4 * WORKERS, "{admitted}, {}", site.most_held);
+}
+
+#[test]
+fn bursts_that_the_backend_gets_through_are_soon_admitted_whole() {
+    for (size, pause) in [(60, 2), (200, 30), (40, 1)] {
+        let mut site = Site::new("", &users());
+        site.run(20, [("user=*", 2)]);
+        let admitted = [(); 12].map(|()| {
+            let leases = (0..size).filter_map(|_| site.rig.ask("user=a").lease);
+            site.held.extend(leases.map(|lease| (Some(lease), SERVICE_STEPS)));
+            let admitted = site.held.len();
+            site.run(pause, []);
+            admitted
+        });
+        assert!(admitted[3..].iter().all(|it| *it == size), "{admitted:?}");
+    }
+}
+
+#[test]
 fn a_lower_tier_is_shed_first_however_many_keys_it_has() {
     let tier = |name| format!("- {{key: {name}, rate_limit: {{{ROOMY}, priority: {name}}}}}\n");
     let mut site = Site::new("", &["critical", "Normal", "sheddable"].map(tier).concat());
