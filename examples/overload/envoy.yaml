@@ -1,4 +1,4 @@
-# Limits each client address, and reports how each request went to the controller `app`.
+# Limits each client address, and tells the controller `app` how each request ended.
 # Ports: 10000 Envoy, 8081 Weir, 10001 your application.
 static_resources:
   listeners:
@@ -16,15 +16,8 @@ static_resources:
               domains: ["*"]
               routes:
               - match: {prefix: /}
-                route: {cluster: app, timeout: 2s}
+                route: {cluster: app}
           http_filters:
-          - name: envoy.filters.http.header_to_metadata # only for `signal: utilization`
-            typed_config:
-              "@type": type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
-              response_rules:
-              - header: endpoint-load-metrics
-                on_header_present: {metadata_namespace: load, key: orca}
-                remove: true
           - name: envoy.filters.http.ratelimit
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
@@ -38,19 +31,15 @@ static_resources:
               - apply_on_stream_done: true
                 actions:
                 - generic_key: {descriptor_key: weir.report, descriptor_value: app}
-                - extension:
-                    name: latency
-                    typed_config:
-                      "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
-                      descriptor_key: latency
-                      text: response.backend_latency
-                      skip_if_error: true
+                - metadata: # A refused request has no lease, so Envoy does not report it.
+                    descriptor_key: lease
+                    metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: lease}]}
                 - extension:
                     name: status
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor
                       descriptor_key: status
-                      text: response.code
+                      text: "has(response.code) ? response.code : 0"
                       skip_if_error: true
                 - extension:
                     name: flags
@@ -59,10 +48,6 @@ static_resources:
                       descriptor_key: flags
                       text: response.flags
                       skip_if_error: true
-                - metadata:
-                    descriptor_key: orca
-                    metadata_key: {key: load, path: [{key: orca}]}
-                    skip_if_absent: true
           - name: envoy.filters.http.router
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -30,7 +30,7 @@ pub(crate) struct Filters {
     timeout: Duration,
     pub(super) trusted_hops: u32,
     pub(super) route_timeout: Duration,
-    /// How long a request that holds a lease may last.
+    /// How long a request under a concurrency limit may last.
     within_lease: Option<Duration>,
     /// Envoy is to call again when the stream ends.
     pub(super) calls_at_the_end: bool,
@@ -58,12 +58,8 @@ impl Filters {
         ensure!(rules.iter().any(|rule| has_effect(rule)), "the domain `{name}` has no limits");
         let limits = || rules.iter().flat_map(|rule| &rule.limits);
         let controllers = domain.controllers.values().collect::<BTreeSet<_>>();
-        let steered = || {
-            controllers
-                .iter()
-                .map(|&&place| &policy.controllers()[place])
-                .filter(|it| it.signal.is_some())
-        };
+        let controllers = || controllers.iter().map(|&&place| &policy.controllers()[place]);
+        let steered = || controllers().filter(|it| it.signal.is_some() && !it.bounds_in_flight());
 
         let at_the_start = keys.descriptors(&domain.rules, &rules)?;
         ensure!(
@@ -76,7 +72,11 @@ impl Filters {
             .collect();
         let within_lease = limits().filter_map(lease).min().map(|it| it.mul_f64(0.9));
         let within_lease = within_lease.map(|it| it.max(Duration::from_millis(1)));
-        descriptors.extend(within_lease.map(|_| at_the_end(&[RELEASE.into()])));
+        // One report ends all that a lease holds, whichever controller it names.
+        descriptors.extend(match controllers().find(|it| it.bounds_in_flight()) {
+            Some(controller) => Some(outcome(&controller.name)),
+            None => within_lease.map(|_| at_the_end(&[lease_as("weir.release")])),
+        });
         descriptors.extend(steered().map(|controller| report(&controller.name)));
         let delays = limits().any(|limit| limit.algorithm.wait() == Some(Wait::Caller));
         let queues = limits().filter(|limit| limit.algorithm.wait() == Some(Wait::Server));
@@ -153,13 +153,29 @@ const KEEP_LOAD: &str = "response_rules:
 - header: endpoint-load-metrics
   on_header_present: {metadata_namespace: load, key: orca}
   remove: true";
-const RELEASE: &str = "metadata:
-  descriptor_key: weir.release
-  metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: lease}]}";
 const LOAD: &str = "metadata:
   descriptor_key: orca
   metadata_key: {key: load, path: [{key: orca}]}
   skip_if_absent: true";
+
+/// Envoy drops the descriptor of a request that has no lease, so a refusal costs no second call.
+fn lease_as(key: &str) -> String {
+    format!(
+        "metadata:
+  descriptor_key: {key}
+  metadata_key: {{key: envoy.filters.http.ratelimit, path: [{{key: lease}}]}}"
+    )
+}
+
+fn outcome(controller: &str) -> String {
+    at_the_end(&[
+        Source::Constant(controller.into()).action("weir.report"),
+        lease_as("lease"),
+        // A status of 0 says that the stream ended without a response, whatever its flags are.
+        expression("status", "has(response.code) ? response.code : 0"),
+        expression("flags", "response.flags"),
+    ])
+}
 
 fn report(controller: &str) -> String {
     at_the_end(&[

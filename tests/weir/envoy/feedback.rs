@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde_json::Value;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
+use super::raw::Protocol;
+use super::site::{Site, on_each_output, to};
 use crate::support::envoy::{Envoy, on_each_envoy};
 use crate::support::{app::App, eventually, http, in_repo, weir::Weir};
 
@@ -69,7 +73,7 @@ async fn clients_that_leave_while_the_grant_is_on_its_way_hold_no_lease() {
         assert_eq!(envoy.get("/0", &[]).await.status, 200);
         for pause in 0..200 {
             let _client = send_and_stay(&envoy).await;
-            std::thread::sleep(std::time::Duration::from_micros(pause * 10));
+            std::thread::sleep(Duration::from_micros(pause * 10));
         }
         assert_eq!(envoy.get("/0", &[]).await.status, 200);
         eventually("all leases are back", async || free_leases(&weir).await == 4).await;
@@ -90,9 +94,9 @@ async fn latency_failures_and_orca_each_lower_the_rate() {
                 ("signal: utilization", "/0"),
             ]
             .map(async |(signal, path)| {
-                let (envoy, _weir, _app) = start("overload", (latency, signal)).await;
+                let (envoy, _weir, _app) = start("load-reports", (latency, signal)).await;
                 eventually(&format!("{signal} on {path} causes a refusal"), async || {
-                    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+                    tokio::time::sleep(Duration::from_millis(200)).await;
                     join_all([(); 20].map(|()| envoy.get(path, &[])))
                         .await
                         .iter()
@@ -102,6 +106,125 @@ async fn latency_failures_and_orca_each_lower_the_rate() {
             }),
         )
         .await;
+    })
+    .await;
+}
+
+/// Asks for `path` as `host`, and returns the status, unless it has left when `leaves` is done. Over
+/// HTTP/2 it then resets only the stream.
+async fn visit(
+    envoy: &Envoy,
+    protocol: Protocol,
+    (host, path): (&str, &str),
+    leaves: impl Future<Output = ()>,
+) -> Option<u16> {
+    let answer = async {
+        if protocol != Protocol::Http2 {
+            return envoy.get(path, &[("host", host.as_bytes())]).await.status;
+        }
+        let stream = TcpStream::connect(&envoy.address).await.unwrap();
+        let (mut client, connection) = h2::client::handshake(stream).await.unwrap();
+        let request = ::http::Request::get(format!("http://{host}{path}")).body(()).unwrap();
+        let response = client.send_request(request, true).unwrap().0;
+        tokio::spawn(async move { (connection.await, client) });
+        response.await.unwrap().status().as_u16()
+    };
+    tokio::select! {
+        status = answer => Some(status),
+        () = leaves => None,
+    }
+}
+
+async fn controller(weir: &Weir, name: &str) -> Value {
+    let status = weir.status().await;
+    status["controllers"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap().clone()
+}
+
+/// Sends one request under a controller of its own, and checks what that controller makes of it.
+async fn ends_as(site: &Site, protocol: Protocol, host: &str, (path, status, outcome): Ending) {
+    let in_flight = async || controller(&site.weir, host).await["in_flight"].take();
+    let leaves = async {
+        match status {
+            Some(_) => std::future::pending().await,
+            None => eventually("it is under way", async || in_flight().await["count"] == 1).await,
+        }
+    };
+    let what = format!("{path} over {protocol:?} ends as {outcome}");
+    let mut has_arrived = false;
+    let is_heard = eventually(&what, async || {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let state = controller(&site.weir, host).await;
+        let now = &state["in_flight"];
+        has_arrived |= state["admitted"] != 0.0;
+        for other in ["abandoned", "failed"].into_iter().filter(|it| *it != outcome) {
+            assert_eq!(now[other], 0.0, "{what}");
+        }
+        if outcome == "ok" { has_arrived && now["count"] == 0 } else { now[outcome] == 1.0 }
+    });
+    let (answer, ()) = tokio::join!(visit(&site.envoy, protocol, (host, path), leaves), is_heard);
+    assert_eq!(answer, status, "{what}");
+
+    // An abandoned request counts until a later one is answered. A concurrency limit of 1 must be free.
+    assert_eq!(site.status("/0", &[("host", host)]).await, 200, "{what}");
+    eventually("none is in flight", async || {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        in_flight().await["count"] == 0
+    })
+    .await;
+}
+
+/// A path, the status that its client waits for, and the outcome.
+type Ending = (&'static str, Option<u16>, &'static str);
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn each_end_of_a_request_reaches_its_controller_with_its_outcome() {
+    const ENDINGS: [Ending; 5] = [
+        ("/50", Some(200), "ok"),
+        ("/503", Some(503), "failed"),
+        ("/reset", Some(503), "failed"),
+        ("/60000", Some(504), "abandoned"),
+        ("/60000", None, "abandoned"),
+    ];
+    let cases = [Protocol::Http11, Protocol::Http2].map(|it| ENDINGS.map(|ending| (it, ending)));
+    let cases = || cases.as_flattened().iter().zip((0..).map(|it| format!("case{it}")));
+    for concurrency in
+        ["", "- {key: caller, rate_limit: {algorithm: concurrency, limit: 1, lease: 1h}}\n"]
+    {
+        let rules = String::from_iter(cases().map(|(_, name)| {
+            let limit = format!("limit: 1000, window: 1s, controller: {name}");
+            format!("- {{key: host, value: {name}, rate_limit: {{{limit}}}}}\n")
+        }));
+        let controllers = String::from_iter(cases().map(|(_, it)| format!("- name: {it}\n")));
+        let rules = format!("{rules}{concurrency}controllers:\n{controllers}");
+        let flags = if concurrency.is_empty() { "" } else { "--map caller=host" };
+        on_each_output(async |output| {
+            let app = App::start().await;
+            let site = Site::start_with(output, &rules, flags, |config, backend| {
+                (to(&app)(config, backend).replace("timeout: 15s", "timeout: 3s"))
+                    .replace(r#"{"cluster":"app"}"#, r#"{"cluster":"app","timeout":"3s"}"#)
+            })
+            .await;
+            join_all(cases().map(async |(&(protocol, ending), host)| {
+                ends_as(&site, protocol, &host, ending).await
+            }))
+            .await;
+            assert!(site.weir.metrics().await.contains(r#"{domain="",controller=""} 0"#));
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs envoy"]
+async fn the_overload_example_reports_outcomes() {
+    on_each_envoy(async |_| {
+        let (envoy, weir, _app) = start("overload", ("", "")).await;
+        let is_heard = eventually("a failure is heard of", async || {
+            let in_flight = controller(&weir, "app").await["in_flight"].take();
+            in_flight["failed"] == 1.0 && in_flight["count"] == 0
+        });
+        assert_eq!(tokio::join!(envoy.get("/503", &[]), is_heard).0.status, 503);
     })
     .await;
 }

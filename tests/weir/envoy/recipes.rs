@@ -117,7 +117,8 @@ async fn istio_limits_at_the_gateway_and_in_the_sidecar() {
 /// By default Envoy has 1,024 calls under way at most, and admits the requests beyond them.
 #[test]
 fn no_circuit_breaker_keeps_calls_from_weir() {
-    let examples = ["quickstart", "shaping", "token-budget", "concurrency", "overload"];
+    let examples =
+        ["quickstart", "shaping", "token-budget", "concurrency", "overload", "load-reports"];
     let others = ["deploy/compose/envoy.yaml", "deploy/istio/sidecar.yaml"];
     for config in examples.map(Envoy::config).into_iter().chain(others.map(read)) {
         assert_contains(&config, &["max_requests: 1000000000, max_pending_requests: 1000000000"]);

@@ -2,7 +2,7 @@
 
 use super::raw::{Backend, Protocol, Request};
 use crate::support::envoy::{Envoy, generated, on_each_envoy, with_istio_patches};
-use crate::support::{free_port, http, policy, weir::Weir};
+use crate::support::{app::App, free_port, http, policy, weir::Weir};
 
 /// Stands for this limit in a test's rules.
 const ONCE: &str = "rate_limit: {algorithm: sliding_log, limit: 1, window: 1h}";
@@ -22,6 +22,14 @@ pub async fn on_each_output(test: impl AsyncFn(Output)) {
         }
     })
     .await;
+}
+
+/// Puts `app` in place of a site's backend.
+pub fn to(app: &App) -> impl Fn(String, &str) -> String {
+    move |config, backend| {
+        let port = regex_lite::Regex::new(&format!(r"\b{}\b", &backend["127.0.0.1:".len()..]));
+        port.unwrap().replace(&config, app.port.to_string()).into_owned()
+    }
 }
 
 pub struct Site {

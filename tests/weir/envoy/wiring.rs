@@ -3,16 +3,8 @@
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::site::{Output, Site, on_each_output};
+use super::site::{Output, Site, on_each_output, to};
 use crate::support::{app::App, envoy::on_each_envoy};
-
-/// Puts `app` in place of a site's backend.
-fn to(app: &App) -> impl Fn(String, &str) -> String {
-    move |config, backend| {
-        let port = regex_lite::Regex::new(&format!(r"\b{}\b", &backend["127.0.0.1:".len()..]));
-        port.unwrap().replace(&config, app.port.to_string()).into_owned()
-    }
-}
 
 #[tokio::test]
 #[ignore = "needs envoy"]
@@ -83,8 +75,10 @@ async fn a_header_that_many_descriptors_repeat_cannot_make_the_call_too_large() 
 #[tokio::test]
 #[ignore = "needs envoy"]
 async fn a_slow_upload_is_ended_only_if_it_would_outlive_a_lease() {
-    let rules =
-        "- {key: method, value: PUT, rate_limit: {algorithm: concurrency, limit: 1, lease: 300ms}}";
+    // Under the controller every request has a lease, but only that of a PUT expires.
+    let rules = "- {key: host, rate_limit: {limit: 1000, window: 1s, controller: app}}
+- {key: method, value: PUT, rate_limit: {algorithm: concurrency, limit: 1, lease: 300ms}}
+controllers: [{name: app}]";
     on_each_output(async |output| {
         let app = App::start().await;
         let site = Site::start_with(output, rules, "", to(&app)).await;

@@ -2,7 +2,8 @@
 function envoy_on_request(request)
   local metadata = request:streamInfo():dynamicMetadata()
   local reply = metadata:get("envoy.filters.http.ratelimit")
-  if not reply or not reply.lease then
+  -- These characters are the expiry of the lease's first entry. It is zero if only controllers have entries.
+  if not reply or not reply.lease or reply.lease:sub(33, 42) == "AAAAAAAAAA" then
     return
   end
   -- The lease has been running while the request waited for its turn in a leaky bucket.
