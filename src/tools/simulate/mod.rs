@@ -1,9 +1,11 @@
 //! Replays traffic against a policy, on a fake clock.
 
+#[cfg(test)]
 mod backend;
 pub(crate) mod log;
 mod outcome;
 mod pattern;
+mod queue;
 pub(crate) mod report;
 #[cfg(test)]
 mod trial;
@@ -13,7 +15,7 @@ pub(crate) use pattern::Pattern;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use self::outcome::Outcome;
+use self::{outcome::Outcome, queue::Backend};
 use crate::time::{ClockExt, Period, UnixTime};
 use crate::{Call, Engine, InvalidCall, ManualClock, Policy, Settings};
 
@@ -32,7 +34,10 @@ pub(crate) struct Simulation {
 struct Lane {
     name: String,
     engine: Engine,
-    leases: VecDeque<(UnixTime, String)>,
+    /// In the order in which their requests end.
+    leases: VecDeque<(UnixTime, String, crate::Outcome)>,
+    /// Only the overload pattern has one.
+    backend: Option<Backend>,
     outcome: Outcome,
 }
 
@@ -45,6 +50,7 @@ impl Simulation {
             name,
             engine: Engine::with(policy, settings.clone(), clock.clone()),
             leases: VecDeque::new(),
+            backend: None,
             outcome: Outcome::default(),
         };
         let lanes = policies.into_iter().map(lane).collect();
@@ -64,8 +70,23 @@ impl Simulation {
         self.advance(at);
     }
 
-    /// The clock never runs backwards, so an earlier time counts as now.
+    /// Ends the requests that are due on the way, each at its own time.
     fn advance(&mut self, to: UnixTime) {
+        while let Some(due) =
+            self.lanes.iter().filter_map(Lane::next_end).min().filter(|it| *it <= to)
+        {
+            self.set_clock(due);
+            for Lane { engine, leases, .. } in &mut self.lanes {
+                while let Some((_, lease, ending)) = leases.pop_front_if(|it| it.0 <= due) {
+                    engine.release_as(lease, ending);
+                }
+            }
+        }
+        self.set_clock(to);
+    }
+
+    /// The clock never runs backwards, so an earlier time counts as now.
+    fn set_clock(&mut self, to: UnixTime) {
         self.clock.advance(to.since(self.clock.time()).into());
         if to >= self.next_tick {
             let soonest = self.lanes.iter().map(|lane| lane.engine.tick()).min();
@@ -76,18 +97,29 @@ impl Simulation {
     fn request(&mut self, at: UnixTime, call: &Call) -> Result<(), InvalidCall> {
         self.advance(at);
         let now = self.clock.time();
-        for Lane { engine, leases, outcome, .. } in &mut self.lanes {
-            while let Some((_, lease)) = leases.pop_front_if(|(due, _)| *due <= now) {
-                engine.release(lease);
-            }
+        for Lane { engine, leases, backend, outcome, .. } in &mut self.lanes {
             if call.descriptors.is_empty() {
                 outcome.pass_unmatched(now);
                 continue;
             }
             let mut decision = engine.decide(call)?;
-            leases.extend(decision.lease.take().map(|lease| (now + self.request_time, lease)));
+            let served = backend.as_mut().filter(|_| decision.admitted).map(|it| it.serve(now));
+            if let Some(lease) = decision.lease.take() {
+                let (due, ending) = served.unwrap_or_else(|| {
+                    // Without a backend there is no load, so no controller counts the request.
+                    engine.0.core.end_lease(lease.as_bytes(), None);
+                    (now + self.request_time, crate::Outcome::Ok)
+                });
+                leases.push_back((due, lease, ending));
+            }
             outcome.record(now, call, &decision, engine);
         }
         Ok(())
+    }
+}
+
+impl Lane {
+    fn next_end(&self) -> Option<UnixTime> {
+        self.leases.front().map(|(due, ..)| *due)
     }
 }

@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 
 use super::Simulation;
-use super::backend::{Backend, STEPS_PER_SECOND, Work};
 use crate::control::Spec;
 use crate::policy::{Limit, Policy, Rule, Selector};
 use crate::time::{Period, UnixTime};
-use crate::{Call, Descriptor, Entry, Load};
+use crate::{Call, Descriptor, Entry};
 
 const WINDOWS: u64 = 6;
 const STEPS_PER_WINDOW: u64 = 1_000;
 const MAX_LIMIT: u64 = 1_000_000;
-const OVERLOAD_SECONDS: usize = 120;
+const OVERLOAD_SECONDS: u64 = 120;
+/// For a controller that has no `max_rate`.
+const OVERLOAD_RATE: f64 = 1_000.0;
 const MAX_OVERLOAD_RATE: f64 = 100_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -27,7 +28,7 @@ pub(crate) enum Pattern {
     Boundary,
     /// From nothing to three times the limit
     Ramp,
-    /// A controller's max_rate, for a backend that can serve half of it and then a quarter
+    /// A controller's max_rate or 1,000 a second, for a backend that can serve half of it and then a quarter
     Overload,
 }
 
@@ -96,7 +97,7 @@ impl Simulation {
     }
 
     fn overload(&mut self, target: &Target, controller: &Spec) -> Result<String> {
-        let demand = controller.max_rate;
+        let demand = if controller.bounds_rate() { controller.max_rate } else { OVERLOAD_RATE };
         ensure!(
             demand <= MAX_OVERLOAD_RATE,
             "overload needs a max_rate of up to {MAX_OVERLOAD_RATE}"
@@ -104,36 +105,31 @@ impl Simulation {
         // Enough clients that none meets its own limit.
         let own_rate = target.limit.window.rate_of(target.limit.size.max(1));
         let clients = (2.0 * demand / own_rate).ceil().clamp(10.0, 100_000.0) as u64;
-        let (domain, step_length) = (self.domain.clone(), Period::SECOND / STEPS_PER_SECOND as u64);
-        let mut backends: Vec<(Backend, Work)> =
-            self.lanes.iter().map(|_| <_>::default()).collect();
-        // Like a real one, it sheds work that has queued for too long.
-        backends.iter_mut().for_each(|(backend, _)| backend.max_wait = 2.0);
-        let start = UnixTime::EPOCH + Period::SECOND;
+        let (domain, start) = (self.domain.clone(), UnixTime::EPOCH + Period::SECOND);
         self.start(start, Period::SECOND);
-        let (mut sent, steps) = (0, OVERLOAD_SECONDS * STEPS_PER_SECOND);
-        for step in 1..=steps {
-            let before: Vec<_> = self.lanes.iter().map(|lane| lane.outcome.admitted).collect();
-            while (sent as f64) < demand * step as f64 / STEPS_PER_SECOND as f64 {
+        let mut sent = 0;
+        for second in 1..=OVERLOAD_SECONDS {
+            let capacity = demand / if second <= OVERLOAD_SECONDS / 2 { 2.0 } else { 4.0 };
+            for lane in &mut self.lanes {
+                lane.backend.get_or_insert_default().capacity = capacity;
+            }
+            while (sent as f64) < demand * second as f64 {
                 let (client, at) = (format!("client{}", sent % clients), sent as f64 / demand);
                 let at = start + Period::from_micros((at * 1e6) as u64);
                 self.request(at, &target.call(&domain, &client))?;
                 sent += 1;
             }
-            self.advance(start + step_length * step as u64 - Period::MICROSECOND);
-            let capacity = demand / if step <= steps / 2 { 2.0 } else { 4.0 };
-            for ((lane, (backend, work)), before) in
-                self.lanes.iter().zip(&mut backends).zip(before)
-            {
-                backend.step((lane.outcome.admitted - before) as f64, capacity, work);
-                if step % STEPS_PER_SECOND == 0 {
-                    let load = load(&std::mem::take(work));
+            let now = start + Period::SECOND * second - Period::MICROSECOND;
+            self.advance(now);
+            for lane in &mut self.lanes {
+                let load = lane.backend.as_mut().map(|backend| backend.load(now));
+                if let Some(load) = load.filter(|_| !controller.bounds_in_flight()) {
                     lane.engine.report(&domain, &controller.name, "", &load)?;
                 }
             }
         }
         Ok(format!(
-            "{demand} requests a second from {clients} clients, for a backend that serves {}, and {} after a minute",
+            "{demand} requests a second from {clients} clients who wait 1 s, for a backend that serves {}, and {} after a minute",
             demand / 2.0,
             demand / 4.0
         ))
@@ -147,16 +143,6 @@ fn example(selector: &Selector) -> Option<String> {
         Selector::Ranges(ranges) => ranges.first().map(|range| range.addr().to_string()),
         Selector::Wildcard(pattern) => Some(pattern.as_str().replace('*', "x")),
         Selector::Any => None,
-    }
-}
-
-fn load(work: &Work) -> Load {
-    let all = work.total() + work.rejected;
-    Load {
-        utilization: Some(work.busy),
-        latency_ms: Some(1e3 * work.mean_latency()),
-        error_rate: Some(if all > 0.0 { (1.0 - work.timely() / all).clamp(0.0, 1.0) } else { 0.0 }),
-        load: Some(all),
     }
 }
 

@@ -146,13 +146,41 @@ fn compare_shows_what_a_window_boundary_lets_through() {
 
 #[test]
 fn a_controller_follows_the_backend_in_the_overload_pattern() {
-    let report =
-        json(&weir(in_repo("examples/overload"), "simulate policy.yaml --pattern overload --json"));
-    let rates = report["results"][0]["admitted_per_second"].as_array().unwrap();
-    for (seconds, capacity) in [(30..60, 500.0), (90..120, 250.0)] {
-        let mean = rates[seconds].iter().filter_map(Value::as_f64).sum::<f64>() / 30.0;
-        assert!((0.75..=1.05).contains(&(mean / capacity)), "{mean} of {capacity}");
+    for (example, least) in [("examples/overload", 0.9), ("examples/load-reports", 0.7)] {
+        let report =
+            json(&weir(in_repo(example), "simulate policy.yaml --pattern overload --json"));
+        let rates = report["results"][0]["admitted_per_second"].as_array().unwrap();
+        for (seconds, capacity) in [(30..60, 500.0), (90..120, 250.0)] {
+            let mean = rates[seconds].iter().filter_map(Value::as_f64).sum::<f64>() / 30.0;
+            assert!((least..=1.05).contains(&(mean / capacity)), "{example}: {mean} of {capacity}");
+        }
+        let answered = report["results"][0]["answered"].as_f64().unwrap();
+        assert!((least..=1.0).contains(&(answered / 45_000.0)), "{example}: {answered}");
     }
+}
+
+#[test]
+fn clients_hang_up_on_a_backend_that_its_controller_does_not_protect() {
+    let policy = user_policy("limit: 100, window: 1s, controller: app")
+        + "controllers: [{name: app, min_rate: 100, max_rate: 100}]";
+    let files = directory([("p.yaml", policy.as_str())]);
+    let report = json(&weir(&files, "simulate p.yaml --pattern overload --json"));
+    let count = |name: &str| report["results"][0][name].as_u64().unwrap();
+    assert!(count("admitted") > 10_000 && count("answered") < 500, "{report}");
+}
+
+#[test]
+fn a_log_shows_no_load_so_a_controller_refuses_none_of_it() {
+    // A log in whole seconds makes each second's requests arrive at once.
+    let lines =
+        String::from_iter((0..6_000).map(|it| format!("{},u{it}\n", 1_772_366_400 + it / 300)));
+    let policy =
+        user_policy("limit: 100, window: 1s, controller: app") + "controllers: [{name: app}]";
+    let files = directory([("p.yaml", policy.as_str()), ("log", &format!("time,a\n{lines}"))]);
+    assert_contains(
+        &weir(&files, "simulate p.yaml --log log --descriptor user=a").stdout,
+        &["6000 admitted, 0 refused"],
+    );
 }
 
 #[test]

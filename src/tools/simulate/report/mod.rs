@@ -31,6 +31,9 @@ struct Run {
     admitted: u64,
     refused: u64,
     unmatched: u64,
+    /// With a backend, those of `admitted` that it answered before their clients hung up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answered: Option<u64>,
     longest_wait_seconds: f64,
     refused_keys: usize,
     rules: Vec<Refused>,
@@ -92,7 +95,7 @@ impl Report {
 }
 
 impl Run {
-    fn of(Lane { name, outcome, .. }: Lane, dated: bool) -> Self {
+    fn of(Lane { name, outcome, backend, .. }: Lane, dated: bool) -> Self {
         let Outcome { admitted, refused, unmatched, longest_wait, timeline, refusals } = outcome;
         let when = |time: UnixTime| {
             if dated { date(time) } else { span((time - timeline.start).as_secs_f64()) }
@@ -122,6 +125,7 @@ impl Run {
             admitted,
             refused,
             unmatched,
+            answered: backend.map(|it| it.answered),
             longest_wait_seconds: longest_wait.as_secs_f64(),
             refused_keys: refusals.len(),
             rules: most(rules.into_values().collect(), false),
@@ -139,7 +143,8 @@ impl Run {
             if *wait > 0.0 { format!(", waits of up to {}", span(*wait)) } else { String::new() };
         let whose =
             if *refused_keys > 1 { format!(", from {refused_keys} keys") } else { String::new() };
-        format!("{admitted} admitted, {refused} refused ({part:.1}%{whose}){waits}")
+        let answered = self.answered.map_or(String::new(), |it| format!(", {it} answered in time"));
+        format!("{admitted} admitted, {refused} refused ({part:.1}%{whose}){waits}{answered}")
     }
 }
 
