@@ -32,6 +32,49 @@ tests:
   - expr: count by (instance) (ALERTS{alertstate="firing"})
     eval_time: 15m
     exp_samples: [{labels: '{instance="bad"}', value: 11}]
+- name: shedding raises an alert only while it does not help
+  interval: 1m
+  input_series:
+  - {series: 'weir_controller_demand{controller="slow"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="slow"}', values: 10x20}
+  - {series: 'weir_controller_signal{controller="slow"}', values: 0.5x20}
+  - {series: 'weir_controller_target{controller="slow"}', values: 0.2x20}
+  - {series: 'weir_controller_demand{controller="at-target"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="at-target"}', values: 50x20}
+  - {series: 'weir_controller_signal{controller="at-target"}', values: 0.25 0.25 0.15 0.25 0.25 0.15 0.25 0.25 0.15 0.25 0.25 0.15 0.25 0.25 0.15 0.25 0.25 0.15 0.25 0.25 0.15}
+  - {series: 'weir_controller_target{controller="at-target"}', values: 0.2x20}
+  - {series: 'weir_controller_demand{controller="slow-but-admitting"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="slow-but-admitting"}', values: 100x20}
+  - {series: 'weir_controller_signal{controller="slow-but-admitting"}', values: 0.5x20}
+  - {series: 'weir_controller_target{controller="slow-but-admitting"}', values: 0.2x20}
+  - {series: 'weir_controller_demand{controller="recovered"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="recovered"}', values: 10x20}
+  - {series: 'weir_controller_signal{controller="recovered"}', values: 0.5x8 0.1x11}
+  - {series: 'weir_controller_target{controller="recovered"}', values: 0.2x20}
+  - {series: 'weir_controller_demand{controller="abandoned"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="abandoned"}', values: 50x20}
+  - {series: 'weir_controller_abandoned_ratio{controller="abandoned"}', values: 0.4x20}
+  - {series: 'weir_controller_failed_ratio{controller="abandoned"}', values: 0x20}
+  - {series: 'weir_controller_demand{controller="failing"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="failing"}', values: 50x20}
+  - {series: 'weir_controller_abandoned_ratio{controller="failing"}', values: 0x20}
+  - {series: 'weir_controller_failed_ratio{controller="failing"}', values: 0.4x20}
+  - {series: 'weir_controller_demand{controller="protected"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="protected"}', values: 30x20}
+  - {series: 'weir_controller_abandoned_ratio{controller="protected"}', values: 0.01x20}
+  - {series: 'weir_controller_failed_ratio{controller="protected"}', values: 0.01x20}
+  - {series: 'weir_controller_target{controller="protected"}', values: 0.2x20}
+  - {series: 'weir_controller_demand{controller="failing-but-admitting"}', values: 100x20}
+  - {series: 'weir_controller_admitted{controller="failing-but-admitting"}', values: 100x20}
+  - {series: 'weir_controller_abandoned_ratio{controller="failing-but-admitting"}', values: 0x20}
+  - {series: 'weir_controller_failed_ratio{controller="failing-but-admitting"}', values: 0.4x20}
+  promql_expr_test:
+  - expr: count by (controller) (ALERTS{alertname="WeirSheddingDoesNotHelp", alertstate="firing"})
+    eval_time: 15m
+    exp_samples:
+    - {labels: '{controller="slow"}', value: 1}
+    - {labels: '{controller="abandoned"}', value: 1}
+    - {labels: '{controller="failing"}', value: 1}
 - name: no replica at all
   promql_expr_test:
   - expr: count by (alertname) (ALERTS{alertstate="firing"})

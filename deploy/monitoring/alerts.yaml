@@ -76,4 +76,16 @@ groups:
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: A controller admits traffic but gets no load reports.
+      summary: A controller admits traffic but gets no load reports, or no releases of its leases.
+  # A controller that works keeps its reading around the target, and so is below it now and then.
+  - alert: WeirSheddingDoesNotHelp
+    expr: >-
+      avg_over_time(weir_controller_admitted[5m]) < 0.95 * avg_over_time(weir_controller_demand[5m])
+      and (
+        quantile_over_time(0.1, weir_controller_signal[5m]) > weir_controller_target
+        or avg_over_time(weir_controller_abandoned_ratio[5m]) + avg_over_time(weir_controller_failed_ratio[5m]) > 0.1
+      )
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The controller {{ $labels.controller }} keeps refusing requests, and its backend is still slow or failing.

@@ -114,8 +114,10 @@ fn attempts(out: &mut Exposition, name: &str, action: &str, attempts: &Attempts)
 
 fn controllers(out: &mut Exposition, limiter: &Limiter) {
     type Gauge = (&'static str, &'static str, fn(&ControllerStatus) -> Option<f64>);
-    const GAUGES: [Gauge; 6] = [
-        ("weir_controller_rate", "Hits a second that the controller allows.", |it| Some(it.rate)),
+    const GAUGES: [Gauge; 12] = [
+        ("weir_controller_rate", "Hits a second that the controller allows.", |it| {
+            it.in_flight.is_none().then_some(it.rate)
+        }),
         ("weir_controller_demand", "Hits a second that its limits would admit.", |it| {
             Some(it.demand)
         }),
@@ -123,11 +125,29 @@ fn controllers(out: &mut Exposition, limiter: &Limiter) {
         ("weir_controller_signal", "The median of the reports; a latency is in seconds.", |it| {
             it.reading
         }),
+        ("weir_controller_target", "What it aims at; a latency is in seconds.", |it| it.target),
         ("weir_controller_reporters", "Reporters that were heard in the last 5 seconds.", |it| {
-            Some(it.reporters as f64)
+            it.in_flight.is_none().then_some(it.reporters as f64)
         }),
-        ("weir_controller_silent", "1 while no reports come and the rate holds.", |it| {
+        ("weir_controller_silent", "1 while no reports or releases come.", |it| {
             Some(it.silent.into())
+        }),
+        ("weir_controller_in_flight", "Requests that it takes to be under way.", |it| {
+            Some(it.in_flight.as_ref()?.count as f64)
+        }),
+        ("weir_controller_in_flight_limit", "Requests that it allows under way.", |it| {
+            Some(it.in_flight.as_ref()?.limit as f64)
+        }),
+        ("weir_controller_base_latency_seconds", "The mean latency without a queue.", |it| {
+            it.in_flight.as_ref()?.base_latency
+        }),
+        (
+            "weir_controller_abandoned_ratio",
+            "The part of ended requests that was abandoned.",
+            |it| Some(it.in_flight.as_ref()?.abandoned),
+        ),
+        ("weir_controller_failed_ratio", "The part of ended requests that failed.", |it| {
+            Some(it.in_flight.as_ref()?.failed)
         }),
     ];
     let all = limiter.core.controllers();

@@ -59,7 +59,7 @@ export async function serve(t, policy, env = {}) {
     return response.status;
   };
   const decide = (key, value) => post("/json", { domain: "demo", descriptors: [{ entries: [{ key, value }] }] });
-  return { admin, url: `http://${admin}/`, post, decide, stop };
+  return { admin, http, url: `http://${admin}/`, post, decide, stop };
 }
 
 /** Opens a page. The test fails on a request beyond `url`, a dialog, or an error that is not `expected`. */

@@ -15,14 +15,12 @@ const POSITIVE = /^[1-9]/;
 
 const start = (t, env) => serve(t, file("policy.yaml", POLICY), env);
 
-/** Sends calls and load reports while `steps` run. */
-async function underTraffic(weir, steps) {
+/** Does `action` again and again while `steps` run. */
+async function repeating(action, steps) {
   let going = true;
   const send = async () => {
     while (going) {
-      await weir.decide("user", "ann");
-      await weir.decide("path", "/");
-      await weir.post("/v1/load", { domain: "demo", controller: "app", reporter: "a", latency_ms: 120 });
+      await action();
       await sleep(50);
     }
   };
@@ -30,6 +28,16 @@ async function underTraffic(weir, steps) {
     going = false;
   };
   await Promise.all([send(), steps().finally(stop)]);
+}
+
+/** Sends calls and load reports while `steps` run. */
+function underTraffic(weir, steps) {
+  const send = async () => {
+    await weir.decide("user", "ann");
+    await weir.decide("path", "/");
+    await weir.post("/v1/load", { domain: "demo", controller: "app", reporter: "a", latency_ms: 120 });
+  };
+  return repeating(send, steps);
 }
 
 test("rates and controllers appear under traffic", async (t) => {
@@ -50,6 +58,32 @@ test("rates and controllers appear under traffic", async (t) => {
     await page.getByLabel("Filter rules").fill("PATH");
     assert.deepEqual(await page.locator("#rules code").allTextContents(), ["path"]);
     await sees("#refused", /^0$/);
+  });
+});
+
+test("a controller of requests in flight shows their count, its limit and how they ended", async (t) => {
+  const weir = await serve(t, file("policy.yaml", POLICY.replace(/, signal: latency.*}/, "}")));
+  const call = JSON.stringify({ domain: "demo", descriptors: [{ entries: [{ key: "path", value: "/" }] }] });
+  const lease = async () => {
+    const reply = await fetch(`http://${weir.http}/json`, { method: "POST", body: call });
+    return (await reply.json()).dynamicMetadata.lease;
+  };
+  await visit(weir.url, async (page, sees) => {
+    const held = [await lease(), await lease()];
+    await sees("#controllers .reading", /^2$/);
+    await sees("#controllers .target", POSITIVE);
+    assert.deepEqual(await page.locator("#controllers dt").allTextContents(), [
+      "In flight",
+      "Limit",
+      "Admitted",
+      "Demand",
+    ]);
+    for (const it of held) await weir.post("/v1/release", { lease: it });
+    await sees("#controllers .reading", /^0$/);
+    const fail = async () => weir.post("/v1/release", { lease: await lease(), outcome: "failed" });
+    await repeating(fail, () => sees("#controllers header", "100% failed"));
+    await sees("#controllers header", "without a queue");
+    assert.doesNotMatch(await page.textContent("#controllers"), /reporter|NaN/);
   });
 });
 

@@ -2,14 +2,14 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use crate::support::weir::{Weir, json_request};
-use crate::support::{assert_contains, http, policy};
+use crate::support::{assert_contains, eventually, http, policy};
 
 const RULES: &str = r#"- {key: user, detailed_metric: true, rate_limit: {limit: 1, unit: year}}
 - {key: "odd\"\\\n", shadow_mode: true, rate_limit: {limit: 0, unit: year, controller: c}}
 - key: route
   descriptors:
   - {key: masked_remote_address, value: 0.0.0.0/0, rate_limit: {requests_per_unit: 5, unit: year}}
-controllers: [{name: c, signal: utilization, max_rate: 100}]"#;
+controllers: [{name: c, signal: utilization, max_rate: 100}, {name: app}]"#;
 
 async fn busy() -> Weir {
     let weir = Weir::serve_with(
@@ -39,6 +39,7 @@ async fn metrics_count_what_happened() {
         r#"weir_call_duration_seconds_count{protocol="grpc"} 12"#,
         r#"weir_call_duration_seconds_count{protocol="http"} 1"#,
         r#"weir_controller_rate{domain="test",controller="c"} 100"#,
+        r#"weir_controller_target{domain="test",controller="c"} 0.9"#,
         "weir_invalid_requests_total 1",
         "weir_evictions_total 0",
     ];
@@ -57,6 +58,24 @@ async fn metrics_count_what_happened() {
         &theirs,
         &[r#"ratelimit_service_rate_limit_total_hits{domain="test",key1="user_a"} 2"#],
     );
+}
+
+#[tokio::test]
+async fn a_controller_of_requests_in_flight_has_gauges_of_its_own() {
+    let rules = "- {key: user, rate_limit: {limit: 9, unit: day, controller: app}}";
+    let weir = Weir::serve(&(policy(rules) + "controllers: [{name: app}]"));
+    assert!(weir.admits("user=a").await);
+    let gauge =
+        |name: &str| format!(r#"weir_controller_{name}{{domain="test",controller="app"}} "#);
+    eventually("it counts", async || weir.metrics().await.contains(&(gauge("in_flight") + "1\n")))
+        .await;
+    let metrics = weir.metrics().await;
+    for name in ["in_flight_limit", "abandoned_ratio", "failed_ratio", "demand", "silent"] {
+        assert_contains(&metrics, &[&gauge(name)]);
+    }
+    for name in ["rate", "reporters", "target", "signal"] {
+        assert!(!metrics.contains(&gauge(name)), "{name}");
+    }
 }
 
 #[tokio::test]

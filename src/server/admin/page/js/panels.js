@@ -6,7 +6,7 @@ import { explain } from "./lookup.js";
 import { identity, rates, samples, sum } from "./readings.js";
 import { bytes, counted, duration, latency, number, percent, when } from "./words.js";
 
-/** @import { Alert, Controller, Counts, RefusedKey, Sample, Status } from "./types.js" */
+/** @import { Alert, Controller, Counts, InFlight, RefusedKey, Sample, Status } from "./types.js" */
 
 const MAX_RULES = 50;
 
@@ -90,26 +90,57 @@ const SIGNALS = {
   error_rate: ["Error rate", percent],
 };
 
+/**
+ * The words for a controller that sets a rate.
+ * @param {Controller} controller
+ */
+function rateView({ signal, reporters }) {
+  const [load, format] = SIGNALS[signal] ?? ["Load", number];
+  const notes = [counted(reporters, "reporter")];
+  return { load, bound: "Target", rate: "Allowed rate", silence: "No reports", format, notes };
+}
+
+/**
+ * Those for one that bounds the requests under way.
+ * @param {InFlight} inFlight
+ */
+function inFlightView({ base_latency, abandoned, failed }) {
+  const base = base_latency === null ? [] : [`${latency(base_latency)} without a queue`];
+  const notes = [...base, `${percent(abandoned)} abandoned`, `${percent(failed)} failed`];
+  const silence = "No releases: admitting all";
+  return { load: "In flight", bound: "Limit", rate: "Admitted", silence, format: number, notes };
+}
+
+/** @param {Controller} [controller] */
+const loadOf = (controller) => controller?.in_flight?.count ?? controller?.reading ?? NaN;
+/** @param {Controller} [controller] */
+const boundOf = (controller) => controller?.in_flight?.limit ?? controller?.target ?? NaN;
+
 /** @type {(row: HTMLElement, controller: Controller) => void} */
-export function showController(row, { domain, name, signal, rate, demand, target, reading, ...reports }) {
-  const [label, format] = SIGNALS[signal] ?? ["Load", number];
-  const ignored = reports.invalid_reports ? ` · ${counted(reports.invalid_reports, "invalid report")}` : "";
+export function showController(row, controller) {
+  const { domain, name, rate, demand, silent, invalid_reports, in_flight } = controller;
+  const view = in_flight ? inFlightView(in_flight) : rateView(controller);
+  const ignored = invalid_reports ? [counted(invalid_reports, "invalid report")] : [];
+  /** @param {number} value */
+  const shown = (value) => (Number.isNaN(value) ? "–" : view.format(value));
   write(row, {
     h2: `Controller ${name}`,
-    "header .muted": `${domain} · ${counted(reports.reporters, "reporter")}${ignored}`,
-    ".key.load": label,
-    ".reading": reading === null ? "–" : format(reading),
-    ".target": target === null ? "–" : format(target),
+    "header .muted": [domain, ...view.notes, ...ignored].join(" · "),
+    ".key.load": view.load,
+    ".key.bound": view.bound,
+    ".key.admitted": view.rate,
+    ".reading": shown(loadOf(controller)),
+    ".target": shown(boundOf(controller)),
     ".rate": number(rate),
     ".demand": number(demand),
   });
-  if (reports.silent) setPill(row, "warn", "No reports: the rate holds");
+  if (silent) setPill(row, "warn", view.silence);
   else if (demand > rate) setPill(row, "load", "Limiting");
   else setPill(row, "good", "Admitting all");
-  /** @type {(field: "reading" | "target" | "rate" | "demand") => (sample: Sample) => number | null | undefined} */
-  const past = (field) => (sample) => sample.controllers.get(identity(domain, name))?.[field];
-  draw(find(".loads", row), format, { load: past("reading"), guide: past("target") });
-  draw(find(".rates", row), number, { admitted: past("rate"), guide: past("demand") });
+  /** @param {Sample} sample */
+  const past = (sample) => sample.controllers.get(identity(domain, name));
+  draw(find(".loads", row), view.format, { load: (it) => loadOf(past(it)), guide: (it) => boundOf(past(it)) });
+  draw(find(".rates", row), number, { admitted: (it) => past(it)?.rate, guide: (it) => past(it)?.demand });
 }
 
 /** @param {Status} status */

@@ -3,7 +3,9 @@
 /**
  * @typedef {{error: string | null, last_success: string | null}} Attempts
  * @typedef {{domain: string, name: string, signal: string, rate: number, demand: number, target: number | null,
- *   reading: number | null, reporters: number, silent: boolean, invalid_reports: number}} Controller
+ *   reading: number | null, reporters: number, silent: boolean, invalid_reports: number,
+ *   in_flight: InFlight | null}} Controller
+ * @typedef {{count: number, limit: number, base_latency: number | null, abandoned: number, failed: number}} InFlight
  * @typedef {{domain: string, descriptor: string, refusals: number}} RefusedKey
  * @typedef {{kind: string, available: boolean, max_memory: number,
  *   memory: {bytes: number, counters: number, evictions: number},
