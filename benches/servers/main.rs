@@ -118,6 +118,11 @@ fn print(table: &Table, medians: &[Figures]) -> usize {
                 Target::Latency => ("a third of the p99".into(), p99_us <= first.p99_us / 3.0),
                 Target::Tail => ("p99.9 within 12 × p50".into(), p999_us <= 12.0 * p50_us),
                 Target::NearFastest => ("0.8 × the fastest".into(), rate >= 0.8 * fastest),
+                // A release counts as a call, so `cpu_us` is half of the pair's.
+                Target::CpuWithRelease(most) => (
+                    format!("all admitted, {most} × the CPU for both"),
+                    figures.refused == 0.0 && 2.0 * cpu_us <= most * first.cpu_us,
+                ),
             };
             misses += usize::from(!met);
             name + if met { "" } else { " **missed**" }

@@ -40,6 +40,8 @@ pub enum Target {
     Tail,
     /// At least 0.8 times the calls a second of the fastest row.
     NearFastest,
+    /// Every call is admitted, and with its release takes at most this many times the first row's CPU.
+    CpuWithRelease(f64),
 }
 
 pub fn tables(limitador: Option<&Path>) -> Vec<Table> {
@@ -195,6 +197,10 @@ fn control() -> Vec<Row> {
     let controller = "controllers: [{name: c, signal: latency, target: 1s, max_rate: 10000000}]";
     let controlled =
         || Server::weir(format!("{controller}\n{}", policy(&format!("{ROOMY}, controller: c"))));
+    // The load's own calls queue in the server, which the controller would take for overload.
+    let admits_all = "controllers: [{name: c, min_rate: 1000000000}]";
+    let in_flight =
+        Server::weir(format!("{admits_all}\n{}", policy(&format!("{ROOMY}, controller: c"))));
     let near = [Target::Rate(0.67)];
     vec![
         row("ordinary call", weir(ROOMY), USUAL),
@@ -208,6 +214,8 @@ fn control() -> Vec<Row> {
             &format!("{USUAL} --release"),
         )
         .aim(&near),
+        row("a call under in_flight, then its release", in_flight, &format!("{USUAL} --release"))
+            .aim(&[Target::CpuWithRelease(2.3)]),
     ]
 }
 

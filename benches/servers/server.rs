@@ -49,7 +49,7 @@ pub struct Figures {
     pub redis_cpu_us: f64,
     pub redis_bytes_per_key: Option<f64>,
     admitted: f64,
-    refused: f64,
+    pub refused: f64,
 }
 
 impl Server {

@@ -37,7 +37,8 @@ if (reply.overallCode === "OK") {
   try {
     console.log("lease: taken"); // The work goes here.
   } finally {
-    const { released } = await limiter("Release", { lease: reply.dynamicMetadata.fields.lease.stringValue });
+    const lease = reply.dynamicMetadata.fields.lease.stringValue;
+    const { released } = await limiter("Release", { lease, outcome: "ok" }); // or "failed", or "abandoned"
     console.log("lease:", released ? "released" : "expired");
   }
 }

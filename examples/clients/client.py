@@ -31,7 +31,8 @@ def main(channel: grpc.Channel) -> None:
             print("lease: taken")  # The work goes here.
         finally:
             lease = reply.dynamic_metadata.fields["lease"].string_value
-            released = limiter.Release(ReleaseRequest(lease=lease), timeout=TIMEOUT).released
+            release = ReleaseRequest(lease=lease, outcome="ok")  # or "failed", or "abandoned"
+            released = limiter.Release(release, timeout=TIMEOUT).released
             print("lease:", "released" if released else "expired")
 
     report = ReportLoadRequest(

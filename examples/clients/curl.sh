@@ -19,7 +19,7 @@ done
 lease=$(decide job export | jq -r '.dynamicMetadata.lease // empty')
 if [ -n "$lease" ]; then
   echo "lease: taken" # The work goes here.
-  post /v1/release "{\"lease\": \"$lease\"}" |
+  post /v1/release "{\"lease\": \"$lease\", \"outcome\": \"ok\"}" | # or failed, or abandoned
     jq -r 'if .released then "lease: released" else "lease: expired" end'
 fi
 

@@ -20,7 +20,7 @@ done
 lease=$(decide job export | jq -r '.dynamicMetadata.lease // empty')
 if [ -n "$lease" ]; then
   echo "lease: taken" # The work goes here.
-  call weir.v1.Limiter/Release "{\"lease\": \"$lease\"}" |
+  call weir.v1.Limiter/Release "{\"lease\": \"$lease\", \"outcome\": \"ok\"}" | # or failed, or abandoned
     jq -r 'if .released then "lease: released" else "lease: expired" end'
 fi
 
