@@ -54,7 +54,7 @@ async fn a_release_says_how_the_request_ended() {
     };
     let refused = release("late").await;
     assert_eq!(refused.status, 400);
-    assert_contains(&refused.json().to_string(), &["ok, failed or abandoned"]);
+    assert_contains(&refused.body, &["ok, failed or abandoned"]);
     assert_eq!(release("Abandoned").await.json()["released"], true);
     assert_eq!(release("ok").await.json()["released"], false);
 }
