@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{credentials, document::Span};
+use super::{credentials, span::Span};
 use crate::text::Count;
 
 /// How far from a mistake its line may reach and still be shown. Generated JSON is one long line.

@@ -11,6 +11,7 @@ mod mistake;
 mod restarts;
 mod rules;
 mod source;
+mod span;
 mod validate;
 #[cfg(feature = "server")]
 pub(crate) mod xds;

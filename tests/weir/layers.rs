@@ -76,6 +76,8 @@ fn named_by_each_file() -> BTreeMap<Name, Vec<Name>> {
         let inside = file.strip_prefix(&source).ok()?.to_str()?.strip_suffix(".rs")?;
         let module: Name =
             inside.split('/').filter(|it| !["mod", "lib"].contains(it)).map(Into::into).collect();
+        // That store is for tests alone.
+        (!inside.ends_with("naive")).then_some(())?;
         let absolute = |path: String| {
             let mut name = module.clone();
             for part in path.split("::") {

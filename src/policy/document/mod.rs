@@ -4,21 +4,10 @@ pub(super) mod config_map;
 mod report;
 pub(super) mod yaml;
 
+pub(super) use super::span::Span;
 pub(super) use report::{Quoted, Report};
 
 use std::rc::Rc;
-
-/// A place in a source.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Span {
-    pub source: u32,
-    /// Byte offsets.
-    pub start: u32,
-    pub end: u32,
-    /// Counted from 1; 0 in a place that has no text.
-    pub line: u32,
-    pub column: u32,
-}
 
 /// Cloning is cheap, so an alias shares the tree of its anchor.
 #[derive(Clone, Debug)]
