@@ -12,7 +12,7 @@ const OVERLOAD_FLAGS: u64 = 0xfe;
 /// Those for a timeout: upstream, of an idle stream, and of either side's longest duration.
 const TIMEOUT_FLAGS: u64 = 0x4 | 0x1_0000 | 0x8_0000 | 0x40_0000;
 /// Those for a client that closed its connection, or reset its stream.
-const CLIENT_LEFT_FLAGS: u64 = 0x4000 | 0x800_0000;
+const CLIENT_LEFT_FLAGS: u64 = 0x4000 | 0x1000_0000;
 const RATE_LIMITED_FLAG: u64 = 0x800;
 
 /// A sample counts for at most this many times the target, so one slow download is no overload.

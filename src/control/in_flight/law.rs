@@ -8,6 +8,7 @@ use super::base::{Base, Source};
 use super::patience::Patience;
 use super::probe::{Cause, Finding, Probe};
 use super::round::Reading;
+use crate::control::Outcome;
 
 /// While it sheds, the limit is this many times the need, and a little more for small numbers.
 const GAIN: f64 = 1.55;
@@ -58,8 +59,15 @@ pub enum Next {
 impl Law {
     pub fn start_from(&mut self, base: f64, throughput: f64) {
         (self.base, self.throughput) = (Base::guess(base), throughput);
-        self.limit = loose_limit(self.need());
-    }
+        self.limit = self.wanted(self.need());
+}
+
+pub fn note_end(&mut self, outcome: Outcome, latency: f64, in_flight: f64) {
+if self.patience.note_end(outcome, latency, in_flight) && self.shed < HEAVY_SHEDDING {
+self.shed = HEAVY_SHEDDING;
+self.limit = self.limit.min(self.wanted(self.need()));
+}
+}
 
     pub fn after_round(&mut self, round: Reading, now: f64, typical: f64) -> Next {
         let has_grown = round.held > 1.3 * self.need();
@@ -69,11 +77,7 @@ impl Law {
         // Without a queue, what was in flight was needed, and the mean of throughputs is behind.
         let need =
             self.need().max(f64::from(no_queue) * (base * round.throughput).max(0.75 * round.held));
-        let looseness = (1.0 - self.shed / HEAVY_SHEDDING).max(0.0);
-        let (wanted, is_calm) = (
-            self.tight_limit(need) * (1.0 - looseness) + loose_limit(need) * looseness,
-            looseness > 0.9,
-        );
+let (wanted, is_calm) = (self.wanted(need), self.looseness() > 0.9);
         let is_overloaded = self.base.source == Source::Probe && sheds && !no_queue && !is_calm;
         self.scheduled = is_overloaded.then(|| self.schedule(round, now, typical));
         let had_trouble = std::mem::take(&mut self.had_trouble);
@@ -93,7 +97,7 @@ impl Law {
             }
         } else if probed.is_some() && wanted < self.limit {
             self.limit = wanted;
-        } else if looseness > 0.3 && round.held < 0.8 * self.limit {
+        } else if self.looseness() > 0.3 && round.held < 0.8 * self.limit {
             // Only chance clusters reach the limit.
             self.limit = self.limit.max(wanted);
         } else if self.base.source != Source::Probe
@@ -174,12 +178,18 @@ impl Law {
         ((now / interval).ceil() * interval, Probe::new(Cause::Schedule, hold, before, self.limit))
     }
 
-    fn tight_limit(&self, need: f64) -> f64 {
-        let gain = self.target.map_or(GAIN, |it| (it / self.base.seconds).clamp(LEAST_GAIN, GAIN));
-        gain * need + need.sqrt() + 1.0
+    fn looseness(&self) -> f64 {
+        (1.0 - self.shed / HEAVY_SHEDDING).max(0.0)
     }
-}
 
-fn loose_limit(need: f64) -> f64 {
-    LOOSE_GAIN * need + LOOSE_SLACK
+    fn wanted(&self, need: f64) -> f64 {
+        let (tight, loose) = (self.tight_limit(need), LOOSE_GAIN * need + LOOSE_SLACK);
+        tight + self.looseness() * (loose - tight)
+    }
+
+    fn tight_limit(&self, need: f64) -> f64 {
+        let target = self.target.into_iter().chain(self.patience.target()).fold(f64::INFINITY, f64::min);
+        let most = (target / self.base.seconds).max(LEAST_GAIN) * need + 1.0;
+        most.min(GAIN * need + need.sqrt() + 1.0)
+    }
 }

@@ -116,6 +116,7 @@ impl Window {
         }
 
         if outcome != Outcome::Failed {
+self.law.note_end(outcome, latency, self.requests.count());
             self.round.note_end(outcome, latency, self.requests.typical.get());
             if let Some(next) = self.finish_phase(outcome, latency, now) {
                 self.begin(next, now);

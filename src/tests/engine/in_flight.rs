@@ -250,6 +250,7 @@ fn envoys_report_says_how_the_request_ended_and_frees_the_whole_lease() {
         ("status=429,flags=0", 0, 0.0, 1.0),
         ("flags=16384", 1, 1.0, 0.0),
         ("status=0,flags=0", 1, 1.0, 0.0),
+        ("flags=268435456", 1, 1.0, 0.0),
         ("status=504,flags=4", 1, 1.0, 0.0),
     ] {
         let rig = rig("", &rules);
