@@ -1,6 +1,6 @@
 //! The base: the backend's mean latency without a queue.
 
-use super::probe::{Cause, Finding};
+use super::probe::{Cause, Finding, Probe};
 use super::round::Reading;
 
 /// The part of the way that it follows a round's latency: down, and up while nothing is shed.
@@ -60,16 +60,18 @@ impl Base {
         }
     }
 
-    pub fn note_probe(&mut self, cause: Cause, found: &Finding) {
+    pub fn note_probe(&mut self, probe: &Probe, found: &Finding) {
         let is_repeat = self.source == Source::Probe && self.is_confirmed_by(found);
         let latency = if is_repeat { (self.seconds * found.latency).sqrt() } else { found.latency };
         self.source = Source::Probe;
-        self.seconds = match cause {
+        self.seconds = match probe.cause {
             Cause::Trouble => latency,
             Cause::NoGain => latency.min(LONE_RISE * self.seconds),
             Cause::Schedule => latency.min(SCHEDULED_RISE * self.seconds.max(self.proven[0])),
         };
-        self.proven = match cause {
+        self.proven = match probe.cause {
+            // Latency falls this far only if no other limiter keeps the backend full.
+            _ if found.latency < 0.7 * probe.before.latency => [self.seconds; 2],
             Cause::Schedule => [latency.min(PROVEN_RISE * self.proven[0]), self.proven[0]],
             _ => self.proven.map(|it| it.min(LONE_RISE * self.seconds)),
         };

@@ -19,6 +19,8 @@ pub struct Cohort {
     pub abandoned: f64,
     /// The latency of the slowest answer.
     pub longest: f64,
+    /// The sums of the latencies, and of their squares.
+    sums: (f64, f64),
 }
 
 impl Cohort {
@@ -43,6 +45,10 @@ impl Cohort {
         if (self.first..self.first + self.members).contains(&number) {
             self.awaited -= 1;
             self.seconds += now;
+            if outcome != Some(Outcome::Failed) {
+                self.sums =
+                    (self.sums.0 + (now - admitted), self.sums.1 + (now - admitted).powi(2));
+            }
             self.ended += f64::from(outcome != Some(Outcome::Failed));
             self.abandoned += f64::from(outcome == Some(Outcome::Abandoned));
             if outcome == Some(Outcome::Ok) {
@@ -62,6 +68,11 @@ impl Cohort {
 
     pub fn is_done(&self) -> bool {
         self.members == self.size && self.awaited == 0
+    }
+
+    /// The variance of the latencies, over the square of their mean.
+    pub fn spread(&self) -> f64 {
+        (self.ended * self.sums.1 / self.sums.0.powi(2) - 1.0).max(0.0)
     }
 
     /// The mean latency, which is an estimate until it is done.

@@ -30,6 +30,7 @@ const MILDEST_HOLD: f64 = 0.6;
 /// In trouble the need may be far off, so a probe then holds this part at least.
 const DEEPEST_HOLD: f64 = 0.27;
 /// Scheduled probes are at least this many typical latencies apart.
+
 const PROBE_INTERVAL: f64 = 32.0;
 
 #[derive(Default)]
@@ -46,12 +47,13 @@ pub struct Law {
     /// What the last probe found, until the next round has been compared with it.
     probed: Option<Finding>,
     had_trouble: bool,
+    has_tightened: bool,
 }
 
 /// What follows a round or a probe.
 pub enum Next {
     Measure,
-    /// The limit has jumped, so measuring waits for this many typical latencies.
+    /// The limit has jumped, so measuring waits for this many typical latencies, and an answer.
     Settle(f64),
     Probe(Probe),
 }
@@ -60,14 +62,18 @@ impl Law {
     pub fn start_from(&mut self, base: f64, throughput: f64) {
         (self.base, self.throughput) = (Base::guess(base), throughput);
         self.limit = self.wanted(self.need());
-}
+    }
 
-pub fn note_end(&mut self, outcome: Outcome, latency: f64, in_flight: f64) {
-if self.patience.note_end(outcome, latency, in_flight) && self.shed < HEAVY_SHEDDING {
-self.shed = HEAVY_SHEDDING;
-self.limit = self.limit.min(self.wanted(self.need()));
-}
-}
+    /// Takes in a request's end. If clients give up one after another, it tightens the limit and says so.
+    pub fn tighten(&mut self, outcome: Outcome, latency: f64, in_flight: f64) -> bool {
+        let is_due = self.patience.note_end(outcome, latency, in_flight) && !self.has_tightened;
+        if is_due {
+            (self.shed, self.has_tightened) = (self.shed.max(HEAVY_SHEDDING), true);
+            (self.scheduled, self.had_trouble) = (None, true);
+            self.limit = self.limit.min(self.wanted(self.need()));
+        }
+        is_due
+    }
 
     pub fn after_round(&mut self, round: Reading, now: f64, typical: f64) -> Next {
         let has_grown = round.held > 1.3 * self.need();
@@ -77,10 +83,11 @@ self.limit = self.limit.min(self.wanted(self.need()));
         // Without a queue, what was in flight was needed, and the mean of throughputs is behind.
         let need =
             self.need().max(f64::from(no_queue) * (base * round.throughput).max(0.75 * round.held));
-let (wanted, is_calm) = (self.wanted(need), self.looseness() > 0.9);
+        let (wanted, is_calm) = (self.wanted(need), self.looseness() > 0.9);
         let is_overloaded = self.base.source == Source::Probe && sheds && !no_queue && !is_calm;
         self.scheduled = is_overloaded.then(|| self.schedule(round, now, typical));
         let had_trouble = std::mem::take(&mut self.had_trouble);
+        self.has_tightened &= round.abandoned > 0.0;
 
         if self.patience.is_lost_in_round(&round, &self.base) && (sheds || has_grown) {
             return self.note_trouble(had_trouble, need, round);
@@ -118,17 +125,17 @@ let (wanted, is_calm) = (self.wanted(need), self.looseness() > 0.9);
         // The cut cost no throughput, and the latency is not yet one that is known to be the base.
         let still_queues = probe.cause != Cause::Schedule
             && found.throughput() > 0.85 * before.throughput
-            && found.latency < 0.65 * before.latency
+            && found.latency < 0.65 * probe.last_latency
             && (found.latency > 1.4 * self.base.seconds || self.base.source == Source::Startup);
         if (still_give_up || still_queues) && probe.hold > 2.0 {
             self.limit = probe.hold;
-            let latency = if still_give_up { before.latency } else { found.latency };
+
             let throughput = before.throughput.max(found.throughput());
-            return Next::Probe(probe.deeper(Reading { latency, throughput, ..before }));
+            return Next::Probe(probe.deeper(Reading { throughput, ..before }, found.latency));
         }
 
         let is_confirmed = self.base.is_confirmed_by(&found);
-        self.base.note_probe(probe.cause, &found);
+        self.base.note_probe(probe, &found);
         self.patience.note_probe(&before, &found, helped, is_confirmed);
         self.throughput = before.throughput.max(found.held / found.latency.max(self.base.seconds));
         self.probed = (probe.cause != Cause::Schedule || !is_confirmed).then_some(found);
@@ -188,7 +195,8 @@ let (wanted, is_calm) = (self.wanted(need), self.looseness() > 0.9);
     }
 
     fn tight_limit(&self, need: f64) -> f64 {
-        let target = self.target.into_iter().chain(self.patience.target()).fold(f64::INFINITY, f64::min);
+        let target =
+            self.target.into_iter().chain(self.patience.target()).fold(f64::INFINITY, f64::min);
         let most = (target / self.base.seconds).max(LEAST_GAIN) * need + 1.0;
         most.min(GAIN * need + need.sqrt() + 1.0)
     }

@@ -15,28 +15,28 @@ const MARGIN: f64 = 0.65;
 pub struct Patience {
     /// The part of the requests that is abandoned whatever the load.
     usual: f64,
-/// How long clients have waited before they gave up, and how many have since the last answer.
-seconds: Option<f64>,
-in_a_row: f64,
+    /// How long clients have waited before they gave up, and how many have since the last answer.
+    seconds: Option<f64>,
+    in_a_row: f64,
 }
 
 impl Patience {
     /// The latency to keep under, once clients have shown one.
-pub fn target(&self) -> Option<f64> {
-self.seconds.map(|it| MARGIN * it)
-}
+    pub fn target(&self) -> Option<f64> {
+        self.seconds.map(|it| MARGIN * it)
+    }
 
-/// Says whether so many have given up in a row that there is no time to wait for the round's end.
-pub fn note_end(&mut self, outcome: Outcome, latency: f64, in_flight: f64) -> bool {
-self.in_a_row = if outcome == Outcome::Abandoned { self.in_a_row + 1.0 } else { 0.0 };
-let is_lost = self.in_a_row > 1.0 + in_flight.sqrt() / 2.0;
-if is_lost {
-self.seconds = Some(self.seconds.map_or(latency, |it| it + (latency - it) / 8.0));
-}
-is_lost
-}
+    /// Says whether so many have given up in a row that there is no time to wait for the round's end.
+    pub fn note_end(&mut self, outcome: Outcome, latency: f64, in_flight: f64) -> bool {
+        self.in_a_row = if outcome == Outcome::Abandoned { self.in_a_row + 1.0 } else { 0.0 };
+        let is_lost = self.in_a_row > 1.0 + in_flight.sqrt() / 2.0;
+        if is_lost {
+            self.seconds = Some(self.seconds.map_or(latency, |it| it + (latency - it) / 8.0));
+        }
+        is_lost
+    }
 
-pub fn is_lost_in_round(&self, round: &Reading, base: &Base) -> bool {
+    pub fn is_lost_in_round(&self, round: &Reading, base: &Base) -> bool {
         let is_pressed = round.shed > 0.0 || round.latency > 1.5 * base.seconds;
         is_pressed && round.abandoned > TOLERATED + 2.0 * self.usual
             || round.abandoned > (1.0 + self.usual) / 2.0

@@ -28,6 +28,8 @@ pub struct Probe {
     pub limit_before: f64,
     /// How many probes have led straight to it.
     pub depth: u32,
+    /// The latency at the last of those, or else in the round.
+    pub last_latency: f64,
     /// The higher tiers alone keep the count far above `hold`, so they are cut too.
     pub cuts_all: bool,
     /// The lowest count so far, and when it was reached.
@@ -50,13 +52,24 @@ pub struct Finding {
 impl Probe {
     pub fn new(cause: Cause, hold: f64, before: Reading, limit_before: f64) -> Self {
         let (hold, lowest, held) = (hold.max(1.0), (f64::INFINITY, 0.0), (0.0, 0.0));
-        Self { hold, cause, before, limit_before, depth: 0, cuts_all: false, lowest, held }
+        Self {
+            hold,
+            cause,
+            before,
+            limit_before,
+            depth: 0,
+            last_latency: before.latency,
+            cuts_all: false,
+            lowest,
+            held,
+        }
     }
 
-    pub fn deeper(&self, before: Reading) -> Self {
+    pub fn deeper(&self, before: Reading, last_latency: f64) -> Self {
         let cause = if self.cause == Cause::Schedule { Cause::Trouble } else { self.cause };
         Self {
             depth: self.depth + 1,
+            last_latency,
             ..Self::new(cause, DEEPER * self.hold, before, self.limit_before)
         }
     }
@@ -82,7 +95,7 @@ impl Probe {
             held: self.hold.max(self.held.0 / self.held.1),
             latency: cohort.latency(now).max(SHORTEST),
             abandoned: if cohort.abandoned >= 3.0 { cohort.abandoned / cohort.ended } else { 0.0 },
-            noise: 0.15 + 1.5 / cohort.ended.sqrt(),
+            noise: 0.15 + 1.5 * (cohort.spread().min(1.0) / cohort.ended).sqrt(),
         })
     }
 }

@@ -13,7 +13,7 @@ use crate::control::{Outcome, Priority};
 /// Each tier above the one that is being shed has this part of the limit more, and a few places.
 const TIER_GAIN: f64 = 0.5;
 const TIER_SLACK: f64 = 4.0;
-/// A cohort wants about this many requests that are no cache hits.
+/// A cohort wants about this many requests that are no cache hits, or fewer if latencies hardly vary.
 const COHORT: f64 = 20.0;
 const LARGEST_COHORT: f64 = 256.0;
 
@@ -116,7 +116,6 @@ impl Window {
         }
 
         if outcome != Outcome::Failed {
-self.law.note_end(outcome, latency, self.requests.count());
             self.round.note_end(outcome, latency, self.requests.typical.get());
             if let Some(next) = self.finish_phase(outcome, latency, now) {
                 self.begin(next, now);
@@ -182,14 +181,22 @@ self.law.note_end(outcome, latency, self.requests.count());
     fn finish_phase(&mut self, outcome: Outcome, latency: f64, now: f64) -> Option<Next> {
         let Self { law, requests, round, .. } = self;
         let typical = requests.typical.get();
+        let has_tightened = !matches!(self.phase, Phase::Probing(_))
+            && law.tighten(outcome, latency, requests.count());
         let next = match &mut self.phase {
+            // What the round has seen so far says little about the new limit.
+            Phase::Settling { .. } | Phase::Measuring if has_tightened => {
+                return Some(Next::Settle(0.0));
+            }
             Phase::Starting(startup) => {
                 let base = startup.note_end(outcome, latency, requests)?;
                 law.start_from(base, startup.throughput);
                 requests.trust_cohort(now);
                 Next::Measure
             }
-            Phase::Settling { until } => return (now >= *until).then_some(Next::Measure),
+            Phase::Settling { until } => {
+                return (now >= *until && outcome == Outcome::Ok).then_some(Next::Measure);
+            }
             Phase::Measuring => {
                 let mut reading = round.reading(now, typical)?;
                 self.cohort_size = COHORT * (typical / reading.sampled).max(1.0);
@@ -225,7 +232,9 @@ self.law.note_end(outcome, latency, self.requests.count());
             Next::Probe(probe) => {
                 self.bursts.room = 0.0;
                 self.bursts.note_overload();
-                let size = self.cohort_size.clamp(probe.hold, 3.0 * probe.hold + 20.0);
+                let wanted =
+                    self.cohort_size * (0.3 + 2.0 * self.requests.cohort.spread()).min(1.0);
+                let size = wanted.clamp(probe.hold, 3.0 * probe.hold + 20.0);
                 self.requests.cohort = Cohort::new(size.min(LARGEST_COHORT) as u64);
                 Phase::Probing(probe)
             }
