@@ -61,6 +61,15 @@ impl Core {
         }
     }
 
+    /// The ends that other replicas take cannot reach this one.
+    pub fn expect_no_ends(&self) {
+        self.active()
+            .controllers
+            .iter()
+            .filter_map(|it| it.in_flight.as_ref())
+            .for_each(|it| it.lock().expect_no_ends());
+    }
+
     /// The shortest typical latency of the controllers that await ends, if any does.
     pub fn awaited_latency(&self) -> Option<Period> {
         let active = self.active();

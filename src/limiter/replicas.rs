@@ -63,6 +63,7 @@ impl<S: Store> Limiter<S> {
     /// What cannot be sent at once is dropped: a late end would pass for a slow request.
     async fn exchange_ends(&self, peers: &dyn Peers) {
         let ([shortest, longest], mut empty) = (EXCHANGE_PERIODS, EMPTY_EXCHANGES);
+        let mut relies_on_others = false;
         loop {
             if self.core.active().controllers.iter().all(|it| it.in_flight.is_none()) {
                 tokio::time::sleep(OVERRIDES_PERIOD).await;
@@ -70,7 +71,15 @@ impl<S: Store> Limiter<S> {
             let (sent, latency) = (self.core.take_ends(), self.core.awaited_latency());
             let mut received = Vec::new();
             if latency.is_some() || !sent.is_empty() {
-                received = peers.exchange(self.core.replica, &sent).await.unwrap_or_default();
+                match peers.exchange(self.core.replica, &sent).await {
+                    Ok(messages) => {
+                        (received, relies_on_others) =
+                            (messages, relies_on_others && empty < EMPTY_EXCHANGES)
+                    }
+                    Err(_) if relies_on_others => self.core.expect_no_ends(),
+                    Err(_) => {}
+                }
+                relies_on_others |= !received.is_empty();
             }
             received.iter().for_each(|message| self.core.receive_ends(message));
             empty =

@@ -7,7 +7,7 @@ const SKETCH_WIDTH: usize = 1 << 12;
 /// Counts are halved after this many admissions, but at most once a second.
 const HALF_LIFE: u32 = 500;
 /// A key that has had this part less than the average is favoured in full.
-const SPREAD: f32 = 0.4;
+const SPREAD: f32 = 0.2;
 
 #[derive(Default)]
 pub struct Fairness {

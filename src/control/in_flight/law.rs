@@ -19,6 +19,7 @@ const LOOSE_SLACK: f64 = 16.0;
 const HEAVY_SHEDDING: f64 = 0.12;
 /// Latency within this factor of the base shows no queue, and the limit then grows by `GROWTH` more.
 const NO_QUEUE: f64 = 1.17;
+const PLAIN_QUEUE: f64 = 1.35;
 const GROWTH: f64 = 1.15;
 /// Latency above this factor is trouble, and so is a limit that should fall to `TOO_HIGH` of itself.
 const SLOW: f64 = 5.0;
@@ -79,7 +80,9 @@ impl Law {
         let has_grown = round.held > 1.3 * self.need();
         self.learn(&round, typical);
         let (base, sheds, probed) = (self.base.seconds, round.shed > 0.0, self.probed.take());
-        let no_queue = round.latency.min(1.05 * round.sampled) < NO_QUEUE * base;
+        // Until a probe has shown a queue, the answers have to show one plainly.
+        let doubt = if self.base.source == Source::Probe { NO_QUEUE } else { PLAIN_QUEUE };
+        let no_queue = round.latency.min(1.05 * round.sampled) < doubt * base;
         // Without a queue, what was in flight was needed, and the mean of throughputs is behind.
         let need =
             self.need().max(f64::from(no_queue) * (base * round.throughput).max(0.75 * round.held));

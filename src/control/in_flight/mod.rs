@@ -12,6 +12,7 @@ mod probe;
 mod requests;
 mod round;
 mod startup;
+mod tiers;
 mod typical;
 mod window;
 
@@ -144,6 +145,11 @@ impl InFlight {
     pub fn withdraw(&mut self, number: u64, now: UnixTime) -> bool {
         self.unanswered.0 = self.unanswered.0.saturating_sub(1);
         self.window.end(number, Outcome::Failed, self.seconds(now))
+    }
+
+    /// Releases cannot reach it just now, so the silence need not be waited out.
+    pub fn expect_no_ends(&mut self) {
+        self.unanswered = (self.unanswered.0.max(UNANSWERED), f64::NEG_INFINITY);
     }
 
     /// About how long a request takes, once one has been answered.

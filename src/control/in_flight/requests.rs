@@ -11,6 +11,11 @@ use crate::control::Outcome;
 
 /// A request is overdue when one that came this many typical latencies later has been answered.
 const OVERDUE: f64 = 1.5;
+/// An overdue request that ends after this many is on a path of its own, such as a stream or an
+/// endpoint that hangs. It does not count as answered, as abandoned, or towards the typical latency.
+const STRAY: f64 = 15.0;
+const STRAY_ABANDONED: f64 = 4.0;
+const TYPICAL_STRAY: f64 = 5.0;
 /// An answer in less than this part of the typical latency may have come from a cache.
 const QUICK: f64 = 0.25;
 /// Past these numbers the oldest requests are forgotten: those that are overdue, and any.
@@ -86,9 +91,11 @@ impl Requests {
     ) -> Option<(Outcome, f64)> {
         let (admitted, state) = self.get(number)?;
         let latency = now - admitted;
-        // A client that leaves early says nothing about the backend's speed.
+        // Neither says anything about the speed of the rest, as a failure does not.
         let left_early = outcome == Outcome::Abandoned && latency < self.typical.get() / 2.0;
-        let told = if left_early { Outcome::Failed } else { outcome };
+        let length = if state == State::Overdue { self.typical.lengths(latency) } else { 0.0 };
+        let is_stray = length > if outcome == Outcome::Ok { STRAY } else { STRAY_ABANDONED };
+        let told = if left_early || is_stray { Outcome::Failed } else { outcome };
         match state {
             State::Awaited => self.cohort.leave(number, Some(told), admitted, now),
             State::Overdue => {}
@@ -97,8 +104,14 @@ impl Requests {
         let stays = outcome == Outcome::Abandoned && admitted > self.passed;
         self.set(number, if stays { State::Abandoned } else { State::Ended });
 
-        if outcome == Outcome::Ok {
-            self.typical.note(latency, self.awaited());
+        if told == Outcome::Ok {
+            if self.typical.get() == 0.0 {
+                // The first answer is the quickest of many, and must not make the others overdue.
+                self.typical.set(self.oldest_age(now).min(1_000.0 * latency));
+            }
+            if length < TYPICAL_STRAY {
+                self.typical.note(latency, self.awaited());
+            }
             if latency >= (base / 3.0).min(QUICK * self.typical.get()) {
                 self.pass(admitted, now);
             }

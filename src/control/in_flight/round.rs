@@ -1,7 +1,7 @@
 //! What happens in one round: little more than a typical latency, or longer if that holds few requests.
 
 use super::typical::SHORTEST;
-use crate::control::{Outcome, Priority};
+use crate::control::Outcome;
 
 /// In typical latencies.
 const LENGTH: f64 = 1.4;
@@ -9,8 +9,6 @@ const LENGTH: f64 = 1.4;
 const REQUESTS: f64 = 20.0;
 /// With fewer, it ends after this many typical latencies.
 const LONGEST: f64 = 8.0;
-/// A tier is being shed when this part of it is refused.
-const SHED_TIER: f64 = 0.1;
 
 #[derive(Default)]
 pub struct Round {
@@ -20,9 +18,7 @@ pub struct Round {
     answered: f64,
     abandoned: f64,
     latencies: f64,
-    /// By tier.
-    arrived: [f64; Priority::COUNT],
-    refused: [f64; Priority::COUNT],
+    refused: f64,
 }
 
 /// A finished round.
@@ -52,22 +48,14 @@ impl Round {
         self.area += seconds * in_flight;
     }
 
-    pub fn note_arrival(&mut self, priority: Priority, admitted: bool) {
-        self.arrived[priority as usize] += 1.0;
-        self.refused[priority as usize] += f64::from(!admitted);
+    pub fn note_arrival(&mut self, admitted: bool) {
+        self.refused += f64::from(!admitted);
     }
 
     pub fn note_end(&mut self, outcome: Outcome, latency: f64, typical: f64) {
         self.answered += f64::from(outcome == Outcome::Ok);
         self.abandoned += f64::from(outcome == Outcome::Abandoned);
         self.latencies += latency.min(3.0 * typical);
-    }
-
-    /// The highest tier that is being shed, or else the lowest that came.
-    pub fn marginal_tier(&self) -> Option<usize> {
-        let mut tiers = 0..Priority::COUNT;
-        let shed = tiers.clone().rfind(|&tier| self.refused[tier] > SHED_TIER * self.arrived[tier]);
-        shed.or_else(|| tiers.find(|&tier| self.arrived[tier] > 0.0))
     }
 
     /// What it came to, if it is over.
@@ -79,8 +67,7 @@ impl Round {
         if self.answered == 0.0 || seconds < LENGTH * typical || is_small || is_stuck {
             return None;
         }
-        let (sampled, refused) =
-            ((self.latencies / ended).max(SHORTEST), self.refused.iter().sum::<f64>());
+        let (sampled, refused) = ((self.latencies / ended).max(SHORTEST), self.refused);
         Some(Reading {
             seconds,
             held: self.area / seconds,

@@ -7,6 +7,8 @@
 const LONGEST: f64 = 2.5;
 /// It remembers this many answers more than twice those in flight.
 const MEMORY: f64 = 16.0;
+/// Until it has seen this many, it may have seen only the quick part of the traffic.
+const SETTLED: f64 = 3000.0;
 /// The clock tells no shorter time.
 pub const SHORTEST: f64 = 1e-6;
 
@@ -14,6 +16,7 @@ pub const SHORTEST: f64 = 1e-6;
 pub struct TypicalLatency {
     seconds: f64,
     answers: f64,
+    all_answers: f64,
 }
 
 impl TypicalLatency {
@@ -21,11 +24,17 @@ impl TypicalLatency {
         self.seconds
     }
 
+    /// How many times as long a latency is, or less while that is uncertain.
+    pub fn lengths(&self, latency: f64) -> f64 {
+        latency / self.seconds * (self.all_answers / SETTLED).clamp(0.08, 1.0)
+    }
+
     pub fn set(&mut self, seconds: f64) {
         self.seconds = seconds.max(SHORTEST);
     }
 
     pub fn note(&mut self, latency: f64, in_flight: f64) {
+        self.all_answers += 1.0;
         self.answers += if self.answers < 2.0 * in_flight + MEMORY { 1.0 } else { -0.25 };
         if self.answers < 8.0 {
             self.set(self.seconds.max(latency));

@@ -8,11 +8,11 @@ use super::probe::Probe;
 use super::requests::Requests;
 use super::round::Round;
 use super::startup::{FIRST_COHORT, Startup};
+use super::tiers::{Tiers, raised};
 use crate::control::{Outcome, Priority};
 
-/// Each tier above the one that is being shed has this part of the limit more, and a few places.
-const TIER_GAIN: f64 = 0.5;
-const TIER_SLACK: f64 = 4.0;
+/// Outside deep probes, each rank has these places more for its bursts.
+const BURST: f64 = 12.0;
 /// A cohort wants about this many requests that are no cache hits, or fewer if latencies hardly vary.
 const COHORT: f64 = 20.0;
 const LARGEST_COHORT: f64 = 256.0;
@@ -23,8 +23,7 @@ pub struct Window {
     phase: Phase,
     round: Round,
     bursts: Bursts,
-    /// The tier that the limit is for. Those above get more room, and those below less.
-    marginal_tier: usize,
+    tiers: Tiers,
     cohort_size: f64,
     updated: f64,
     last_admission: f64,
@@ -58,7 +57,7 @@ impl Window {
             phase: Phase::Starting(Startup::default()),
             round: Round::new(now),
             bursts: Bursts::default(),
-            marginal_tier: Priority::Normal as usize,
+            tiers: Tiers::default(),
             cohort_size: COHORT,
             updated: now,
             last_admission: now,
@@ -81,9 +80,13 @@ impl Window {
         // Only an answer shows that the backend has got past the others, so some request must be out.
         let pause = typical.max((now - self.last_answer) / 4.0);
         let is_scout = self.requests.awaited() == 0.0 || now - self.last_admission > pause;
-        let admitted = count < self.bound(arrival) || is_scout || arrival.is_exempt;
-        self.round.note_arrival(arrival.priority, admitted);
+        let rank = self.tiers.rank(arrival.priority, now, typical);
+        let admitted = arrival.is_exempt
+            || rank.is_some_and(|rank| is_scout || count < self.bound(rank, arrival.favour));
+        self.tiers.note(arrival.priority, admitted, now);
+        self.round.note_arrival(admitted);
         if !admitted {
+            rank?;
             if let Phase::Starting(startup) = &mut self.phase {
                 startup.note_refusal();
             }
@@ -142,15 +145,12 @@ impl Window {
         }
     }
 
-    fn bound(&self, Arrival { priority, favour, .. }: Arrival) -> f64 {
-        let (limit, above) = (self.limit(), priority as usize as f64 - self.marginal_tier as f64);
-        if above > 0.0 {
-            let cuts_all = matches!(&self.phase, Phase::Probing(probe) if probe.cuts_all);
-            raised(if cuts_all { limit } else { limit.max(self.law.limit) }, above)
-        } else if above < 0.0 {
-            (limit - limit.sqrt()) / (1.0 - TIER_GAIN * above)
-        } else {
-            limit + favour * limit.sqrt()
+    fn bound(&self, rank: f64, favour: f64) -> f64 {
+        let limit = self.limit();
+        match &self.phase {
+            _ if rank == 0.0 => limit + favour * limit.sqrt(),
+            Phase::Probing(probe) if probe.cuts_all => raised(limit, rank),
+            _ => raised(limit.max(self.law.limit), rank) + BURST * rank,
         }
     }
 
@@ -162,8 +162,10 @@ impl Window {
         if let Phase::Starting(startup) = &mut self.phase {
             startup.pass(seconds, now, &mut self.requests);
             self.law.base.seconds = startup.base;
-            if startup.has_estimate() {
+            if startup.has_estimate {
                 self.law.start_from(startup.base, startup.throughput);
+            } else {
+                self.law.limit = f64::INFINITY;
             }
         }
         if !matches!(self.phase, Phase::Probing(_)) {
@@ -218,7 +220,6 @@ impl Window {
                 })
             }
         };
-        self.marginal_tier = round.marginal_tier().unwrap_or(self.marginal_tier);
         Some(next)
     }
 
@@ -240,9 +241,4 @@ impl Window {
             }
         };
     }
-}
-
-/// A limit, for a tier that is so many above the marginal one.
-fn raised(limit: f64, tiers: f64) -> f64 {
-    limit + tiers * (TIER_GAIN * limit + TIER_SLACK)
 }

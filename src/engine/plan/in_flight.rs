@@ -31,7 +31,16 @@ impl<'a> Plan<'a> {
             if let Some(number) =
                 in_flight.admit(own.key, limit.window.rate_of(size), limit.priority, now)
             {
-                self.requests.push(RequestId { controller: controller.spec.tag, replica, number });
+                // Its wait would pass for the backend's latency.
+                if self.ops.iter().any(waits_its_turn) {
+                    in_flight.withdraw(number, now);
+                } else {
+                    self.requests.push(RequestId {
+                        controller: controller.spec.tag,
+                        replica,
+                        number,
+                    });
+                }
                 continue;
             }
             let ready_in = in_flight.typical_latency().unwrap_or(Period::SECOND);
@@ -51,16 +60,17 @@ impl<'a> Plan<'a> {
         Vec::new()
     }
 
-    /// A call is one request to a backend, so one limit counts for each controller: the first of those
-    /// that are enforced.
+    /// A call is one request to a backend, so one limit counts for each controller: of those that are
+    /// enforced, the first of the highest priority.
     fn bounded_limits(&self) -> SmallVec<(&'a Controller, PlannedOp<'a>, &'a Limit, u64), 1> {
+        let rank = |op: &PlannedOp, limit: &Limit| (op.vote != Vote::Abstain, limit.priority);
         let mut found = SmallVec::<(&Controller, PlannedOp, _, _), 1>::new();
         for op in self.ops.iter().filter(|op| op.action == Action::Charge && !op.if_in_use) {
             let Purpose::Limit { limit, size } = op.purpose else { continue };
             let controller = limit.controller.map(|place| &*self.active.controllers[place]);
             let Some(controller) = controller.filter(|it| it.in_flight.is_some()) else { continue };
             match found.iter_mut().find(|it| std::ptr::eq(it.0, controller)) {
-                Some(first) if first.1.vote == Vote::Abstain && op.vote != Vote::Abstain => {
+                Some(first) if rank(op, limit) > rank(&first.1, first.2) => {
                     *first = (controller, *op, limit, size)
                 }
                 Some(_) => {}
@@ -104,4 +114,10 @@ fn tells_of_an_end(call: &Call) -> bool {
         .iter()
         .filter_map(Descriptor::control)
         .any(|it| matches!(it, ControlDescriptor::Report { .. }))
+}
+
+fn waits_its_turn(op: &PlannedOp) -> bool {
+    let is_paced =
+        matches!(op.purpose, Purpose::Limit { limit, .. } if limit.algorithm.wait().is_some());
+    is_paced && op.vote != Vote::Abstain && !op.outcome.turn_in.is_zero()
 }
