@@ -6,7 +6,7 @@ mod outcome;
 mod pattern;
 pub(crate) mod report;
 #[cfg(test)]
-mod trial;
+mod steering;
 
 pub(crate) use pattern::Pattern;
 

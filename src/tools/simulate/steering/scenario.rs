@@ -5,18 +5,11 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use crate::tools::simulate::backend::{BASE_LATENCY, Backend, STEPS_PER_SECOND, Work};
+use super::weir::Weir;
+use crate::tools::simulate::backend::{Backend, STEPS_PER_SECOND, Work};
 
 /// Arrivals come in this many parts in each step of the backend.
 const PARTS: usize = 5;
-
-/// Whatever stands in front of the backend.
-pub trait Limiter {
-    /// How many of a tenant's `count` requests pass.
-    fn admit(&mut self, tenant: usize, count: u64) -> u64;
-    fn report(&mut self, reporter: usize, load: Load);
-    fn wait(&mut self, seconds: f64);
-}
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -67,7 +60,7 @@ pub const PLAIN: Plant = Plant {
     meter: |busy| busy[0],
 };
 
-pub const COLD: Scenario = Scenario {
+const COLD: Scenario = Scenario {
     seconds: 120,
     scored: 0..120,
     rates: 10.0..3_000.0,
@@ -85,17 +78,9 @@ pub const HALVE: Scenario = Scenario {
     capacity: |second| if second / 120 == 1 { 0.5 } else { 1.0 },
     ..COLD
 };
-pub const SPIKE: Scenario = Scenario {
-    seconds: 420,
-    scored: 300..420,
-    demand: |second, _| if second < 300 { 0.2 } else { 3.0 },
-    ..COLD
-};
 pub const SILENCE: Scenario = Scenario { seconds: 240, scored: 120..240, silent: 120..180, ..COLD };
 /// The first reporter always claims saturation, and the second stops after 30 seconds.
 pub const REPORTERS: Scenario = Scenario { reporters: 20, ..COLD };
-pub const SMALL: Scenario = Scenario { scale: 50.0, rates: 1.0..150_000.0, ..HALVE };
-pub const LARGE: Scenario = Scenario { scale: 50_000.0, ..SMALL };
 /// The last tenant turns greedy.
 pub const TENANTS: Scenario = Scenario {
     seconds: 180,
@@ -114,7 +99,6 @@ pub const TENANTS: Scenario = Scenario {
 pub struct Second {
     /// The most timely work that was possible.
     possible: f64,
-    admitted: f64,
     polite_offered: f64,
     polite_admitted: f64,
     work: Work,
@@ -126,8 +110,8 @@ pub struct Run {
 }
 
 impl Scenario {
-    pub fn run(&self, limiter: &mut dyn Limiter, seed: u64) -> Run {
-        let (plant, mut random) = (self.plant, Rng::with_seed(seed));
+    pub fn run(&self, limiter: &mut Weir) -> Run {
+        let (plant, mut random) = (self.plant, Rng::with_seed(0));
         let mut backend = Backend::default();
         (backend.max_wait, backend.slows) = (plant.max_wait, plant.slows);
         let (mut seconds, mut busy, mut reports) = (Vec::new(), VecDeque::new(), Vec::new());
@@ -172,7 +156,6 @@ impl Scenario {
                     }
                     limiter.wait(part);
                 }
-                second.admitted += arrived;
                 backend.step(arrived, capacity, &mut second.work);
             }
             let failed = second.work.rejected + second.work.total() - second.work.timely();
@@ -188,7 +171,7 @@ impl Scenario {
         Run { seconds, scored: self.scored.clone() }
     }
 
-    fn report(&self, limiter: &mut dyn Limiter, now: usize, load: Load, random: &mut Rng) {
+    fn report(&self, limiter: &mut Weir, now: usize, load: Load, random: &mut Rng) {
         for reporter in (0..self.reporters).filter(|_| !self.silent.contains(&now)) {
             let mut blur =
                 |value: f64| value * (1.0 + self.plant.noise * (2.0 * random.f64() - 1.0));
@@ -222,39 +205,5 @@ impl Run {
     /// The percentage of their requests that all tenants but the last got through.
     pub fn polite(&self) -> f64 {
         self.ratio(|second| second.polite_admitted, |second| second.polite_offered)
-    }
-
-    /// Seconds from `start` until ten good ones begin.
-    pub fn settling(&self, start: usize) -> f64 {
-        let good = |second: &Second| {
-            second.work.timely() >= 0.7 * second.possible && second.work.mean_latency() <= 0.3
-        };
-        let settled =
-            self.seconds[start..start + 120].windows(10).position(|ten| ten.iter().all(good));
-        settled.map_or(f64::INFINITY, |seconds| seconds as f64)
-    }
-
-    fn last_minute(&self) -> &[Second] {
-        &self.seconds[self.seconds.len() - 60..]
-    }
-
-    /// The last minute's 99th percentile of latency, as a multiple of the base.
-    pub fn steady_p99(&self) -> f64 {
-        let mut served: Vec<_> =
-            self.last_minute().iter().flat_map(|second| &second.work.served).collect();
-        served.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let mut tail = served.iter().map(|(_, amount)| amount).sum::<f64>() / 100.0;
-        let at = served.iter().find(|(_, amount)| {
-            tail -= amount;
-            tail <= 0.0
-        });
-        at.map_or(f64::INFINITY, |(latency, _)| latency / BASE_LATENCY)
-    }
-
-    /// The standard deviation of the last minute's admitted rate, in percent of its mean.
-    pub fn oscillation(&self) -> f64 {
-        let rates = || self.last_minute().iter().map(|second| second.admitted);
-        let mean = rates().sum::<f64>() / 60.0;
-        100.0 * (rates().map(|rate| (rate - mean).powi(2)).sum::<f64>() / 60.0).sqrt() / mean
     }
 }

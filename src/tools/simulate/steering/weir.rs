@@ -1,0 +1,53 @@
+//! What stands in front of the simulated backend.
+
+use std::time::Duration;
+
+use super::scenario::{Load, Scenario};
+use crate::{Call, Descriptor, Engine, ManualClock, Policy, Settings};
+
+pub struct Weir {
+    engine: Engine,
+    clock: ManualClock,
+}
+
+impl Weir {
+    pub fn new(scenario: &Scenario, settings: &str) -> Self {
+        let limit = if scenario.tenants > 1 { 1_000.0 } else { scenario.rates.end };
+        let policy = format!(
+            "domain: d
+controllers: [{{name: c, min_rate: {}, max_rate: {}, {settings}}}]
+descriptors: [{{key: k, rate_limit: {{algorithm: token_bucket, limit: {limit}, window: 1s, controller: c}}}}]",
+            scenario.rates.start, scenario.rates.end
+        );
+        let clock = ManualClock::default();
+        Self {
+            engine: Engine::with(
+                Policy::parse(&policy).unwrap(),
+                Settings::default(),
+                clock.clone(),
+            ),
+            clock,
+        }
+    }
+
+    /// Many requests at once go as a few weighted calls, which keeps large scenarios quick.
+    pub fn admit(&mut self, tenant: usize, count: u64) -> u64 {
+        let (tenant, calls) = (tenant.to_string(), count.min(6));
+        let costs = (0..calls).map(|index| (count + index) / calls);
+        let call = |cost| Call::new("d").descriptor(Descriptor::new("k", &tenant)).cost(cost);
+        costs.filter(|cost| self.engine.decide(&call(*cost)).unwrap().admitted).sum()
+    }
+
+    pub fn report(&mut self, reporter: usize, load: Load) {
+        let Load { utilization, latency, error_rate } = load;
+        let [utilization, latency_ms, error_rate] =
+            [utilization, 1e3 * latency, error_rate].map(Some);
+        let load = crate::Load { utilization, latency_ms, error_rate, load: None };
+        self.engine.report("d", "c", &reporter.to_string(), &load).unwrap();
+    }
+
+    pub fn wait(&mut self, seconds: f64) {
+        self.clock.advance(Duration::from_millis((seconds * 1e3).round() as u64));
+        self.engine.tick();
+    }
+}
