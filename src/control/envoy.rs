@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Signal, Spec, report::Reading};
+use super::report::{MAX_LATENCY_SECONDS, Reading};
+use super::{Outcome, Signal, Spec, orca::Orca};
 use crate::Entry;
 use crate::time::parse_duration;
 
@@ -17,6 +18,8 @@ const RATE_LIMITED_FLAG: u64 = 0x800;
 
 /// A sample counts for at most this many times the target, so one slow download is no overload.
 const SLOWEST_SAMPLE: f64 = 30.0;
+/// An abandoned request has no latency, and counts for this many times the target.
+const ABANDONED_SAMPLE: f64 = 5.0;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Sample {
@@ -29,11 +32,17 @@ pub(crate) struct Sample {
 
 /// A second's samples, which count as one reporter.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Samples {
     count: f64,
     overloaded: f64,
+    abandoned: f64,
+    /// How many have a value of the signal, and their sum.
     measured: f64,
     sum: f64,
+    /// How many were answered and have a latency, and their sum.
+    timed: f64,
+    seconds: f64,
 }
 
 impl Sample {
@@ -46,7 +55,7 @@ impl Sample {
                 b"latency" => sample.latency = Some(latency(text()?)?),
                 b"status" => sample.status = Some(text()?.parse().ok()?),
                 b"flags" => sample.flags = text()?.parse().ok()?,
-                b"orca" => sample.utilization = Orca::parse(text()?)?.utilization()?,
+                b"orca" => sample.utilization = Orca::parse(text()?)?.utilization(),
                 _ => {}
             }
         }
@@ -75,44 +84,67 @@ impl Sample {
         self.flags & OVERLOAD_FLAGS != 0 || matches!(self.status, Some(503 | 504))
     }
 
-    /// Our own refusals never reached the backend, and a caller that left tells nothing.
-    fn is_evidence(&self) -> bool {
-        let answered =
-            self.latency.is_some() || self.status.is_some_and(|status| !matches!(status, 0 | 429));
-        self.flags & RATE_LIMITED_FLAG == 0
-            && (self.overloaded() || answered || self.utilization.is_some())
+    fn is_answered(&self) -> bool {
+        self.latency.is_some()
+            || self.utilization.is_some()
+            || self.status.is_some_and(|status| !matches!(status, 0 | 429))
     }
 }
 
 impl Samples {
     pub fn add(&mut self, sample: &Sample, spec: &Spec) {
-        let Some((signal, target)) = spec.signal.filter(|_| sample.is_evidence()) else { return };
-        let overloaded = sample.overloaded();
+        let (Some((signal, target)), Some(outcome)) = (spec.signal, sample.outcome()) else {
+            return;
+        };
+        // Once a queue is longer than clients' patience, these are the only samples.
+        let abandoned = outcome == Outcome::Abandoned;
+        let overloaded = sample.overloaded() && !abandoned;
+        if !(abandoned || overloaded || sample.is_answered()) {
+            return;
+        }
+        // A quick 503 would make the backend look fast.
+        let latency = sample.latency.filter(|_| !overloaded && !abandoned);
         let value = match signal {
-            Signal::Utilization => overloaded.then_some(1.0).or(sample.utilization),
-            // A quick 503 would make the backend look fast.
-            Signal::Latency => {
-                sample.latency.filter(|_| !overloaded).map(|it| it.min(SLOWEST_SAMPLE * target))
+            Signal::Utilization if overloaded || abandoned => Some(1.0),
+            Signal::Utilization => sample.utilization,
+            Signal::Latency if abandoned => Some(ABANDONED_SAMPLE * target),
+            Signal::Latency => latency.map(|it| it.min(SLOWEST_SAMPLE * target)),
+            Signal::ErrorRate => {
+                Some(f64::from(overloaded || abandoned || sample.status >= Some(500)))
             }
             Signal::InFlight => None,
-            Signal::ErrorRate => Some(f64::from(overloaded || sample.status >= Some(500))),
         };
-        self.count += f64::from(overloaded || value.is_some());
-        self.overloaded += f64::from(overloaded);
-        self.measured += f64::from(value.is_some());
-        self.sum += value.unwrap_or(0.0);
+        self.absorb(&Self {
+            count: f64::from(overloaded || value.is_some()),
+            overloaded: overloaded.into(),
+            abandoned: abandoned.into(),
+            measured: value.is_some().into(),
+            sum: value.unwrap_or(0.0),
+            timed: latency.is_some().into(),
+            seconds: latency.map_or(0.0, |it| it.min(MAX_LATENCY_SECONDS)),
+        });
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        (self.count, self.overloaded) =
-            (self.count + other.count, self.overloaded + other.overloaded);
-        (self.measured, self.sum) = (self.measured + other.measured, self.sum + other.sum);
+        self.count += other.count;
+        self.overloaded += other.overloaded;
+        self.abandoned += other.abandoned;
+        self.measured += other.measured;
+        self.sum += other.sum;
+        self.timed += other.timed;
+        self.seconds += other.seconds;
     }
 
     pub fn reading(&self, spec: &Spec) -> Option<Reading> {
         let (_, target) = spec.signal.filter(|_| self.count > 0.0)?;
-        let value = if self.measured > 0.0 { self.sum / self.measured } else { 2.0 * target };
-        Some(Reading { value, is_load: false, overloaded: self.overloaded / self.count })
+        Some(Reading {
+            value: if self.measured > 0.0 { self.sum / self.measured } else { 2.0 * target },
+            is_load: false,
+            overloaded: self.overloaded / self.count,
+            abandoned: self.abandoned / self.count,
+            latency: self.seconds / self.timed.max(1.0),
+            samples: Some(self.count),
+        })
     }
 }
 
@@ -122,44 +154,5 @@ fn latency(text: &str) -> Option<f64> {
     millis
         .map(|millis| millis / 1e3)
         .or_else(|| Some(parse_duration(text)?.as_secs_f64()))
-        .filter(is_measure)
-}
-
-fn is_measure(value: &f64) -> bool {
-    value.is_finite() && *value >= 0.0
-}
-
-/// The `endpoint-load-metrics` header, in its text or JSON form.
-#[derive(Default, Deserialize)]
-struct Orca {
-    #[serde(alias = "applicationUtilization")]
-    application_utilization: Option<f64>,
-    #[serde(alias = "cpuUtilization")]
-    cpu_utilization: Option<f64>,
-}
-
-impl Orca {
-    fn parse(header: &str) -> Option<Self> {
-        if let Some(json) = header.strip_prefix("JSON ") {
-            return serde_json::from_str(json).ok();
-        }
-        let mut orca = Self::default();
-        for metric in header.strip_prefix("TEXT ")?.split(',') {
-            let (name, value) = metric.split_once(['=', ':'])?;
-            match name.trim() {
-                "application_utilization" => {
-                    orca.application_utilization = Some(value.trim().parse().ok()?)
-                }
-                "cpu_utilization" => orca.cpu_utilization = Some(value.trim().parse().ok()?),
-                _ => {}
-            }
-        }
-        Some(orca)
-    }
-
-    /// The outer option is none for a value that is no measure.
-    fn utilization(&self) -> Option<Option<f64>> {
-        let value = self.application_utilization.or(self.cpu_utilization);
-        value.as_ref().is_none_or(is_measure).then(|| value.map(|value| value.min(1.0)))
-    }
+        .filter(|it| it.is_finite() && *it >= 0.0)
 }

@@ -7,12 +7,14 @@
 mod envoy;
 mod in_flight;
 mod law;
+mod orca;
 mod outcome;
 mod peers;
 mod report;
 mod reporters;
 mod shares;
 mod spec;
+mod spread;
 
 pub(crate) use envoy::Sample;
 pub use in_flight::InFlightStatus;
@@ -30,9 +32,14 @@ use self::envoy::Samples;
 use self::in_flight::InFlight;
 use self::law::Law;
 use self::reporters::{REPORT_LIFETIME, Reporters};
-use self::shares::{Demand, Shares};
+use self::shares::{Demand, Shares, Tiers};
+use self::spread::Spread;
 use crate::store::Key;
 use crate::time::UnixTime;
+
+/// A call counts toward the total for at most this long at the rate, or this many typical costs.
+const LARGEST_COST_SECONDS: f64 = 0.25;
+const LARGEST_COST_TIMES: f64 = 4.0;
 
 /// One controller at work.
 pub(crate) struct Controller {
@@ -41,13 +48,21 @@ pub(crate) struct Controller {
     pub in_flight: Option<Arc<Mutex<InFlight>>>,
     /// What calls read, as the bits of floats, so that they take no lock for it.
     rate: AtomicU64,
-    share_per_weight: AtomicU64,
-    least_share: AtomicU64,
-    demand: Mutex<Demand>,
+    shares: Tiers<[AtomicU64; 2]>,
+    /// A geometric mean of the latest admitted costs.
+    typical_cost: AtomicU64,
+    counts: Mutex<Counts>,
     samples: Mutex<Samples>,
     reporters: Mutex<Reporters>,
     invalid_reports: AtomicU64,
     state: Mutex<State>,
+}
+
+/// Hits since the last tick.
+#[derive(Default)]
+struct Counts {
+    demand: Tiers<Demand>,
+    admitted: f64,
 }
 
 struct State {
@@ -57,8 +72,7 @@ struct State {
     heard: UnixTime,
     status: ControllerStatus,
     peers: peers::Peers,
-    /// Among how many replicas a key's hits seem to be spread.
-    spread: f64,
+    spread: Spread,
 }
 
 /// What a controller saw and did in its latest second.
@@ -83,7 +97,7 @@ pub struct ControllerStatus {
     pub reading: Option<f64>,
     /// How many reporters count.
     pub reporters: usize,
-    /// No report has come for five seconds, so the rate holds.
+    /// No report has come for five seconds.
     pub silent: bool,
     /// How many reports it has refused or ignored.
     pub invalid_reports: u64,
@@ -118,19 +132,19 @@ impl Controller {
                 heard: now,
                 status,
                 peers: Default::default(),
-                spread: f64::MAX,
+                spread: Spread::WIDEST,
             }),
             spec,
             in_flight,
             rate: AtomicU64::default(),
-            share_per_weight: AtomicU64::default(),
-            least_share: AtomicU64::default(),
-            demand: Mutex::default(),
+            shares: Default::default(),
+            typical_cost: AtomicU64::new(1.0_f64.to_bits()),
+            counts: Mutex::default(),
             samples: Mutex::default(),
             reporters: Mutex::default(),
             invalid_reports: AtomicU64::default(),
         };
-        controller.publish(rate, Shares { per_weight: 0.0, least: rate });
+        controller.publish(rate, Shares::unlimited(rate));
         controller
     }
 
@@ -138,16 +152,40 @@ impl Controller {
         f64::from_bits(self.rate.load(Relaxed))
     }
 
-    /// The rate of one key whose own limit allows `weight` hits a second.
-    pub fn share(&self, weight: f64) -> f64 {
-        let [per_weight, least] =
-            [&self.share_per_weight, &self.least_share].map(|it| f64::from_bits(it.load(Relaxed)));
-        (per_weight * weight).max(least)
+    /// The rate of one key whose own limit allows `weight` hits a second, if keys are being cut, and
+    /// the least that any key gets.
+    pub fn share(&self, weight: f64, priority: Priority) -> (Option<f64>, f64) {
+        let Shares { per_weight, least } = self.shares(priority as usize);
+        ((per_weight > 0.0).then_some(per_weight * weight), least)
+    }
+
+    /// The part of a cost that counts toward the total. The rest holds up only its own key.
+    pub fn shared_cost(&self, cost: u64) -> u64 {
+        let typical = f64::from_bits(self.typical_cost.load(Relaxed));
+        cost.min((LARGEST_COST_TIMES * typical).max(LARGEST_COST_SECONDS * self.rate()) as u64)
     }
 
     /// Notes a call that passed, or that only this controller refused.
-    pub fn count(&self, key: Key, weight: f64, cost: u64, within_share: bool, admitted: bool) {
-        self.demand.lock().record(key, weight, cost, within_share, admitted);
+    pub fn count(
+        &self,
+        key: Key,
+        weight: f64,
+        priority: Priority,
+        cost: u64,
+        within_share: bool,
+        admitted: bool,
+    ) {
+        let (shared, mut counts) = (self.shared_cost(cost), self.counts.lock());
+        counts.demand[priority as usize].record(key, weight, shared, within_share);
+        if admitted {
+            counts.admitted += shared as f64;
+            let typical = f64::from_bits(self.typical_cost.load(Relaxed));
+            let moved = typical * (cost.max(1) as f64 / typical).sqrt().sqrt();
+            // A store would take the cache line from every other core.
+            if moved != typical {
+                self.typical_cost.store(moved.to_bits(), Relaxed);
+            }
+        }
     }
 
     pub fn report(&self, reporter: &str, load: &Load, now: UnixTime) -> Result<(), InvalidReport> {
@@ -187,32 +225,27 @@ impl Controller {
                 return now + period;
             }
         }
-        let mut demand = std::mem::take(&mut *self.demand.lock());
+        let Counts { mut demand, admitted } = std::mem::take(&mut *self.counts.lock());
         if state.peers.following {
-            self.demand.lock().admitted += std::mem::take(&mut demand.admitted);
+            self.counts.lock().admitted += admitted;
             state.peers.unsent = Some(demand);
             return now + period;
         }
         state.peers.pool(&mut demand, now);
-        // Each replica sees only its part of a key's hits, so shares come out too small by however
-        // widely keys are spread. What the shares let through tells by how much.
-        if self.share_per_weight.load(Relaxed) != 0 && demand.within_share > 0.0 {
-            state.spread = state.spread.min(state.peers.busy as f64)
-                * (self.rate() * seconds / demand.within_share).sqrt();
-            state.spread = state.spread.max(1.0);
-        }
-        let spread = state.spread.min(state.peers.busy as f64).max(1.0);
+        let is_cutting = (0..Priority::COUNT).any(|tier| self.shares(tier).per_weight > 0.0);
+        let within_shares =
+            demand.iter().map(|it| it.within_share).sum::<f64>() / (self.rate() * seconds);
+        let spread = state.spread.update(is_cutting.then_some(within_shares), state.peers.busy);
         let sampled = std::mem::take(&mut *self.samples.lock()).reading(&self.spec);
         let median = self.reporters.lock().poll(sampled, now);
         if median.is_some_and(|it| it.fresh) {
             state.heard = now;
         }
         let silent = now - state.heard >= REPORT_LIFETIME;
-        let admitted = demand.admitted / seconds;
         let rate = self
             .spec
             .clamp(state.law.next(self.rate(), &law::Second { elapsed, admitted, median, silent }));
-        self.publish(rate, demand.shares(rate, seconds, spread));
+        self.publish(rate, Shares::divide(rate, &demand, seconds, spread));
         if self.in_flight.is_some() {
             return now + period;
         }
@@ -220,8 +253,8 @@ impl Controller {
         if silent != status.silent {
             self.log_silence(silent);
         }
-        (status.demand, status.admitted, status.silent) =
-            (demand.total / seconds, admitted, silent);
+        status.demand = demand.iter().map(|it| it.total).sum::<f64>() / seconds;
+        (status.admitted, status.silent) = (admitted / seconds, silent);
         status.reading = median.map(|it| it.reading.value);
         status.reporters = median.map_or(0, |it| it.reporters);
         now + period
@@ -234,10 +267,18 @@ impl Controller {
         ControllerStatus { rate, invalid_reports, ..status }
     }
 
-    fn publish(&self, rate: f64, shares: Shares) {
+    fn shares(&self, tier: usize) -> Shares {
+        let [per_weight, least] =
+            self.shares[tier].each_ref().map(|it| f64::from_bits(it.load(Relaxed)));
+        Shares { per_weight, least }
+    }
+
+    fn publish(&self, rate: f64, shares: Tiers<Shares>) {
         self.rate.store(rate.to_bits(), Relaxed);
-        self.share_per_weight.store(shares.per_weight.to_bits(), Relaxed);
-        self.least_share.store(shares.least.to_bits(), Relaxed);
+        for ([per_weight, least], shares) in self.shares.iter().zip(shares) {
+            per_weight.store(shares.per_weight.to_bits(), Relaxed);
+            least.store(shares.least.to_bits(), Relaxed);
+        }
     }
 
     fn log_silence(&self, silent: bool) {
@@ -247,7 +288,7 @@ impl Controller {
         } else if self.in_flight.is_some() {
             tracing::info!(domain, controller, "leases are being released");
         } else if silent {
-            tracing::warn!(domain, controller, rate, "no load reports; holding the rate");
+            tracing::warn!(domain, controller, rate, "no load reports");
         } else {
             tracing::info!(domain, controller, "load reports are arriving");
         }

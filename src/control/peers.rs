@@ -2,11 +2,10 @@
 //! for all.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
-use super::shares::{Demand, Shares};
+use super::shares::{Demand, Shares, Tiers};
 use super::{Controller, envoy::Samples, law::Law, report::Reading};
 use crate::time::{Period, UnixTime};
 
@@ -20,8 +19,8 @@ pub(super) struct Peers {
     /// When the last sync worked, unless this replica is on its own.
     synced: Option<UnixTime>,
     /// A follower's last second, until it is sent.
-    pub unsent: Option<Demand>,
-    demand: HashMap<String, (Demand, UnixTime)>,
+    pub unsent: Option<Tiers<Demand>>,
+    demand: HashMap<String, (Tiers<Demand>, UnixTime)>,
     /// How many had demand.
     pub busy: usize,
 }
@@ -32,7 +31,10 @@ pub(super) struct Peers {
 struct FollowerReport {
     replica: String,
     admitted: f64,
+    /// That of the normal priority, which is all that earlier releases know.
     demand: Option<Demand>,
+    sheddable: Demand,
+    critical: Demand,
     samples: Samples,
     reports: Vec<(Box<str>, Reading)>,
 }
@@ -41,7 +43,10 @@ struct FollowerReport {
 #[derive(Serialize, Deserialize)]
 struct LeaderState {
     rate: f64,
+    /// Those of the normal priority, which is all that earlier releases know.
     shares: Shares,
+    #[serde(default)]
+    tiers: Option<Tiers<Shares>>,
     demand: f64,
     admitted: f64,
     reading: Option<f64>,
@@ -52,10 +57,13 @@ struct LeaderState {
 
 impl Peers {
     /// Adds the followers' demand to the leader's own.
-    pub fn pool(&mut self, own: &mut Demand, now: UnixTime) {
-        self.demand.retain(|_, (demand, heard)| demand.total > 0.0 && now < *heard + SYNC_TIMEOUT);
-        self.busy = self.demand.len() + usize::from(own.total > 0.0);
-        self.demand.values().for_each(|(demand, _)| own.absorb(demand));
+    pub fn pool(&mut self, own: &mut Tiers<Demand>, now: UnixTime) {
+        let is_busy = |demand: &Tiers<Demand>| demand.iter().any(|it| it.total > 0.0);
+        self.demand.retain(|_, (demand, heard)| is_busy(demand) && now < *heard + SYNC_TIMEOUT);
+        self.busy = self.demand.len() + usize::from(is_busy(own));
+        for (demand, _) in self.demand.values() {
+            own.iter_mut().zip(demand).for_each(|(own, other)| own.absorb(other));
+        }
     }
 }
 
@@ -65,22 +73,27 @@ impl Controller {
         let state = &mut *self.state.lock();
         let json = |text: serde_json::Result<String>| text.unwrap_or_default();
         if state.peers.following {
+            let unsent = state.peers.unsent.take();
+            let has_ticked = unsent.is_some();
+            let [sheddable, normal, critical] = unsent.unwrap_or_default();
             let report = FollowerReport {
                 replica: replica.into(),
-                admitted: std::mem::take(&mut self.demand.lock().admitted),
-                demand: state.peers.unsent.take(),
+                admitted: std::mem::take(&mut self.counts.lock().admitted),
+                demand: has_ticked.then_some(normal),
+                sheddable,
+                critical,
                 samples: std::mem::take(&mut self.samples.lock()),
                 reports: self.reporters.lock().drain(),
             };
             return (json(serde_json::to_string(&report)), String::new());
         }
-        let [per_weight, least] =
-            [&self.share_per_weight, &self.least_share].map(|it| f64::from_bits(it.load(Relaxed)));
+        let tiers @ [_, shares, _] = std::array::from_fn(|tier| self.shares(tier));
         let super::ControllerStatus { demand, admitted, reading, reporters, silent, .. } =
             state.status;
         let leader_state = LeaderState {
             rate: self.rate(),
-            shares: Shares { per_weight, least },
+            shares,
+            tiers: Some(tiers),
             demand,
             admitted,
             reading,
@@ -98,6 +111,7 @@ impl Controller {
         if let Ok(LeaderState {
             rate,
             shares,
+            tiers,
             demand,
             admitted,
             reading,
@@ -106,7 +120,7 @@ impl Controller {
             busy,
         }) = serde_json::from_str(leader_state)
         {
-            self.publish(self.spec.clamp(rate), shares);
+            self.publish(self.spec.clamp(rate), tiers.unwrap_or([shares; _]));
             if self.in_flight.is_none() {
                 state.status = super::ControllerStatus {
                     demand,
@@ -126,13 +140,16 @@ impl Controller {
         for report in
             reports.iter().filter_map(|json| serde_json::from_str::<FollowerReport>(json).ok())
         {
-            self.demand.lock().admitted += report.admitted;
+            self.counts.lock().admitted += report.admitted;
             self.samples.lock().absorb(&report.samples);
             report
                 .reports
                 .iter()
                 .for_each(|(name, reading)| _ = self.reporters.lock().record(name, *reading, now));
-            state.peers.demand.extend(report.demand.map(|demand| (report.replica, (demand, now))));
+            if let Some(normal) = report.demand {
+                let demand = [report.sheddable, normal, report.critical];
+                state.peers.demand.insert(report.replica, (demand, now));
+            }
         }
     }
 
@@ -141,7 +158,7 @@ impl Controller {
         let state = &mut *self.state.lock();
         if state.peers.synced.take_if(|synced| now > *synced + SYNC_TIMEOUT).is_some() {
             let rate = self.spec.clamp(self.rate() / state.peers.busy.max(1) as f64);
-            self.publish(rate, Shares { per_weight: 0.0, least: rate });
+            self.publish(rate, Shares::unlimited(rate));
             (state.law, state.peers) = (Law::new(&self.spec, rate), Peers::default());
         }
     }

@@ -3,7 +3,7 @@
 use super::{LawSpec, Signal, Spec};
 
 /// A longer latency says nothing more.
-const MAX_LATENCY_SECONDS: f64 = 60.0;
+pub(super) const MAX_LATENCY_SECONDS: f64 = 60.0;
 
 /// A backend's load over the last second or so. A controller reads the field that it steers by.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,12 +41,19 @@ pub enum InvalidReport {
 
 /// One reporter's view of the backend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub(crate) struct Reading {
     /// The controller's signal, or a `load`.
     pub value: f64,
     pub is_load: bool,
-    /// The part of the requests that timed out or were turned away, which have no latency.
+    /// The part of the requests that were turned away, which have no latency.
     pub overloaded: f64,
+    /// The part that timed out, or whose clients left.
+    pub abandoned: f64,
+    /// Of those that were answered, in seconds; 0 if unknown.
+    pub latency: f64,
+    /// How many requests it describes, if it comes from Envoy's samples.
+    pub samples: Option<f64>,
 }
 
 impl Load {
@@ -84,7 +91,8 @@ impl Load {
         Ok(Reading {
             value: value.ok_or(InvalidReport::Missing(field))?,
             is_load: signal.is_none(),
-            overloaded: 0.0,
+            latency: latency_ms.map_or(0.0, |it| (it / 1e3).min(MAX_LATENCY_SECONDS)),
+            ..Reading::default()
         })
     }
 }

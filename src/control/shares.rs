@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Priority;
 use crate::store::Key;
 
 const SKETCH_WIDTH: usize = 1 << 14;
@@ -23,17 +24,38 @@ const POLITE_MARGIN: f64 = 0.05;
 const LEAST_SHARE: f64 = 0.2;
 
 /// A key's share is `per_weight` times the rate of its own limit, and at least `least`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Shares {
     pub per_weight: f64,
     pub least: f64,
 }
 
-/// What keys asked for since the last tick.
+impl Shares {
+    /// Any key may take all of `rate`.
+    pub fn unlimited(rate: f64) -> Tiers<Self> {
+        [Self { per_weight: 0.0, least: rate }; _]
+    }
+
+    /// Each tier shares what the higher ones leave of `rate`.
+    pub fn divide(rate: f64, demand: &Tiers<Demand>, seconds: f64, spread: f64) -> Tiers<Self> {
+        std::array::from_fn(|tier| {
+            let higher: f64 = demand[tier + 1..].iter().map(|it| it.total).sum();
+            let budget = (rate * seconds - higher).max(0.0);
+            let shares = demand[tier].shares(budget, seconds, spread);
+            Self { least: shares.least.max(LEAST_SHARE).min(rate), ..shares }
+        })
+    }
+}
+
+/// One for each priority, from the lowest.
+pub(super) type Tiers<T> = [T; Priority::COUNT];
+
+/// What the keys of one tier asked for since the last tick.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Demand {
     pub total: f64,
-    pub admitted: f64,
+    /// Only a follower's report has it, and always as 0, since earlier releases require it there.
+    admitted: f64,
     pub within_share: f64,
     busiest_key: u32,
     /// Two rows of counts. Collisions only overcount, by about the total over the width.
@@ -45,7 +67,7 @@ pub(super) struct Demand {
 }
 
 impl Demand {
-    pub fn record(&mut self, key: Key, weight: f64, cost: u64, within_share: bool, admitted: bool) {
+    pub fn record(&mut self, key: Key, weight: f64, cost: u64, within_share: bool) {
         if self.sketch.is_empty() {
             (self.sketch, self.histogram) = (vec![0; 2 * SKETCH_WIDTH], vec![0.0; BUCKETS]);
         }
@@ -63,11 +85,13 @@ impl Demand {
         self.histogram[bucket(position / weight)] += cost;
         self.total += cost;
         self.within_share += if within_share { cost } else { 0.0 };
-        self.admitted += if admitted { cost } else { 0.0 };
     }
 
     /// Adds what another replica saw.
     pub fn absorb(&mut self, other: &Self) {
+        if other.total == 0.0 {
+            return;
+        }
         self.histogram.resize(BUCKETS, 0.0);
         self.histogram.iter_mut().zip(&other.histogram).for_each(|(sum, hits)| *sum += hits);
         (self.total, self.within_share) =
@@ -75,20 +99,19 @@ impl Demand {
         self.busiest_key = self.busiest_key.saturating_add(other.busiest_key);
     }
 
-    /// The shares that hold this demand, seen over `seconds` by `spread` replicas for each key, to `rate`.
-    pub fn shares(&self, rate: f64, seconds: f64, spread: f64) -> Shares {
-        let budget = rate * seconds;
+    /// The shares that hold this demand, seen over `seconds` by `spread` replicas for each key, to `budget` hits.
+    fn shares(&self, budget: f64, seconds: f64, spread: f64) -> Shares {
         if self.total <= budget {
             // Nobody needs cutting, but a key that turns greedy may take only what is spare.
             let least = (budget - self.total + f64::from(self.busiest_key)) / seconds;
-            return Shares { per_weight: 0.0, least: least.max(LEAST_SHARE).min(rate) };
+            return Shares { per_weight: 0.0, least };
         }
         // Raising the level by a quarter adds a quarter of what the keys that are cut get.
         let greedy = 4.0 * (self.passing(1.25 * self.level(budget)) - budget);
         let polite = (budget - greedy).max(0.0);
         Shares {
             per_weight: spread * self.level(budget - POLITE_MARGIN * polite) / seconds,
-            least: LEAST_SHARE.min(rate),
+            least: 0.0,
         }
     }
 

@@ -3,37 +3,55 @@
 use super::{Plan, PlannedOp, Purpose};
 use crate::algorithm::pace;
 use crate::call::Call;
-use crate::control::Controller;
+use crate::control::{Controller, Priority};
 use crate::store::{self, Action, OnStoreFailure, Op, Owner, Vote, WhenRefused};
 use crate::time::Period;
 
 /// How far ahead of its share a key may be.
 const SHARE_BURST: Period = Period::from_millis(500);
 
+/// Shares come from one second's demand, so a smaller one than this is too coarse to hold its key.
+const SMALL_SHARE: f64 = 1.0;
+
 impl<'a> Plan<'a> {
     /// Adds the controller's meters beside `own`, the operation of one of its limits. A call is one
-    /// request to the backend, so only its first limit under each controller counts.
+    /// request to the backend, so one limit counts for each controller: the first of those that are
+    /// enforced.
     pub(super) fn control(
         &mut self,
         own: PlannedOp<'a>,
         weight: f64,
+        priority: Priority,
         controller: &'a Controller,
         billed: bool,
     ) {
-        let counted = |op: &PlannedOp| matches!(op.purpose, Purpose::Share { controller: other, .. } if std::ptr::eq(other, controller));
-        if own.action != Action::Charge || self.ops.iter().any(counted) {
+        let is_its_meter = |op: &PlannedOp| match op.purpose {
+            Purpose::Share { controller: other, .. } | Purpose::Total { controller: other, .. } => {
+                std::ptr::eq(other, controller)
+            }
+            _ => false,
+        };
+        if own.action != Action::Charge {
             return;
+        }
+        match self.ops.iter().find(|op| is_its_meter(op)).map(|op| op.vote) {
+            Some(Vote::Abstain) if own.vote != Vote::Abstain => {
+                self.ops.retain(|op| !is_its_meter(op))
+            }
+            Some(_) => return,
+            None => {}
         }
         // Controllers go on locally while a shared store is away.
         let (spec, own) = (&controller.spec, Op { on_failure: Some(OnStoreFailure::Local), ..own });
-        let (share, total) = (controller.share(weight), controller.rate());
+        let ((fair, least), total) = (controller.share(weight, priority), controller.rate());
+        let share = fair.map_or(least, |it| it.max(least));
 
         // A bill is debt of its own key. Were it the total's too, one key could starve all others.
         let (shape, cost) = pace(own.cost, share, SHARE_BURST);
         let when_refused = if billed { WhenRefused::IfOver } else { WhenRefused::Free };
         let debt_ceiling = 2 * (shape.capacity() - cost);
         self.ops.push(Op {
-            purpose: Purpose::Share { controller, rate: share, weight },
+            purpose: Purpose::Share { controller, rate: share, weight, priority },
             key: own.key.with(spec.tag),
             shape,
             cost,
@@ -42,10 +60,9 @@ impl<'a> Plan<'a> {
             ..own
         });
 
-        // A quarter of a second, or time for ten hits, so that chance clusters pass.
-        let burst = Period::from_micros((10.0 * 1e6 / spec.max_rate) as u64)
-            .clamp(Period::SECOND / 4, Period::SECOND);
-        let (shape, cost) = pace(own.cost, total, burst);
+        let is_small = fair.is_some_and(|it| it < SMALL_SHARE);
+        let burst = total_burst(controller, priority, is_small);
+        let (shape, cost) = pace(controller.shared_cost(own.cost), total, burst);
         self.ops.push(Op {
             purpose: Purpose::Total { controller, rate: total },
             key: spec.tag,
@@ -60,7 +77,7 @@ impl<'a> Plan<'a> {
     /// Tells controllers what was asked of them. What a limit refuses is no demand on the backend.
     pub(in crate::engine) fn count_demand(&self, call: &Call) {
         for op in &self.ops {
-            let Purpose::Share { controller, weight, .. } = op.purpose else { continue };
+            let Purpose::Share { controller, weight, priority, .. } = op.purpose else { continue };
             let admitted = !store::refused(&self.ops);
             let limit_refuses = |op: &PlannedOp| {
                 matches!(op.purpose, Purpose::Limit { .. })
@@ -69,8 +86,23 @@ impl<'a> Plan<'a> {
             };
             if admitted || !self.ops.iter().any(limit_refuses) {
                 let cost = call.descriptors[usize::from(op.descriptor)].cost.unwrap_or(call.cost);
-                controller.count(op.key, weight, cost, !op.outcome.over, admitted);
+                controller.count(op.key, weight, priority, cost, !op.outcome.over, admitted);
             }
         }
     }
+}
+
+/// How far ahead of the total a call may be.
+///
+/// All calls fill one meter, and those that may be further ahead still fit when the others no longer do.
+/// That puts a tier before the lower ones, and a key within its share before any number of small ones.
+fn total_burst(controller: &Controller, priority: Priority, is_small: bool) -> Period {
+    // Chance clusters must pass: a quarter of a second, or time for a few hits.
+    let usual = (10.0 / controller.spec.max_rate).clamp(0.25, 1.0).max(2.5 / controller.rate());
+    let times = match priority {
+        Priority::Sheddable => 0.25,
+        Priority::Normal => 1.0,
+        Priority::Critical => 4.0,
+    };
+    Period::from_micros((1e6 * usual * times * if is_small { 0.6 } else { 1.0 }) as u64)
 }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::{Settings, active::ActivePolicy, charging, lease::RequestId, matches::Matches};
 use crate::call::Call;
-use crate::control::Controller;
+use crate::control::{Controller, Priority};
 use crate::policy::{Domain, Limit, Match};
 use crate::store::{Action, Key, Op, Outcome, Vote, WhenRefused};
 use crate::time::{Clock, Period};
@@ -63,6 +63,7 @@ pub(crate) enum Purpose<'a> {
         controller: &'a Controller,
         rate: f64,
         weight: f64,
+        priority: Priority,
     },
     Total {
         controller: &'a Controller,
@@ -157,7 +158,8 @@ impl<'a> Plan<'a> {
                     if controller.spec.bounds_rate() {
                         let billed =
                             descriptor.cost.is_some() && op.when_refused != WhenRefused::Free;
-                        self.control(op, limit.window.rate_of(size), controller, billed);
+                        let weight = limit.window.rate_of(size);
+                        self.control(op, weight, limit.priority, controller, billed);
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! Finds a backend's capacity from its utilization.
+//! Finds a fast backend's capacity from its utilization.
 //!
 //! Utilization is a poor witness. It stops at 1 however deep the queue is, it is noisy, and it
 //! arrives late or averaged over many seconds. So this law does not react to readings. It keeps
@@ -46,7 +46,7 @@ enum Lag {
     Decaying { seconds: f32 },
 }
 
-pub struct Utilization {
+pub struct Models {
     target: f64,
     capacities: Vec<f64>,
     /// The logarithm of the factor between neighbouring capacities.
@@ -73,7 +73,7 @@ struct Model {
     decayed: f32,
 }
 
-impl Utilization {
+impl Models {
     pub fn new(target: f64, min_rate: f64, max_rate: f64) -> Self {
         let (lowest, highest) = (min_rate / 2.0, 2.0 * max_rate / target);
         let span = (highest / lowest).ln();
@@ -127,11 +127,6 @@ impl Utilization {
         let rate = self.advise();
         self.allow_for_change();
         rate
-    }
-
-    /// The rate that suits the backend once its queue is gone.
-    pub fn sustainable(&self) -> f64 {
-        self.target * self.expected(|_, capacity| capacity.ln()).exp()
     }
 
     /// What the models would admit, each to drain its backlog and then to hold the target.

@@ -1,4 +1,8 @@
-//! Reports in, and the rate enforced. The laws themselves are tried in `src/control/trial`.
+//! Reports in, and the rate enforced. The laws themselves are tried in `benches/trial`.
+
+mod laws;
+mod replicas;
+mod sharing;
 
 use crate::{Call, ControllerStatus, Descriptor, Load, Policy, Unit};
 
@@ -137,7 +141,7 @@ fn greedy_keys_share_what_polite_ones_leave_in_proportion_to_their_limits() {
 }
 
 #[test]
-fn one_wild_or_silent_reporter_moves_nothing_and_silence_holds_the_rate() {
+fn one_wild_or_silent_reporter_moves_nothing_and_silence_undoes_a_cut_gradually() {
     let rig = Controlled::new(LATENCY, ROOMY);
     for second in 0..12 {
         rig.report("calm", latency(50.0));
@@ -149,9 +153,10 @@ fn one_wild_or_silent_reporter_moves_nothing_and_silence_holds_the_rate() {
     ["calm", "wild"].iter().for_each(|reporter| rig.report(reporter, latency(300.0)));
     rig.second([300]);
     let rate = rig.status().rate;
-    (0..20).for_each(|_| _ = rig.second([300]));
-    assert!(rate < 100.0);
-    assert_eq!((rig.status().rate, rig.status().silent, rig.status().reporters), (rate, true, 0));
+    let rates = [(); 20].map(|()| (rig.second([300]), rig.status().rate).1);
+    assert!(rate < 100.0 && rates[..4] == [rate; 4], "{rate}, then {rates:?}");
+    assert!(rates.is_sorted() && rates.windows(2).all(|it| it[1] < 1.25 * it[0]), "{rates:?}");
+    assert_eq!((rig.status().rate, rig.status().silent, rig.status().reporters), (100.0, true, 0));
 }
 
 #[test]
@@ -216,6 +221,8 @@ fn envoys_samples_are_averaged_without_our_own_refusals() {
         ),
         (LATENCY, vec![served("0")], Some(0.0)),
         (LATENCY, vec![], None),
+        (LATENCY, vec![left.clone()], Some(0.5)),
+        ("signal: error_rate, max_rate: 9", vec![served("1s"), left], Some(0.5)),
         (LATENCY, vec![reset.clone()], Some(0.2)),
         (
             "signal: error_rate, max_rate: 9",
@@ -234,13 +241,34 @@ fn envoys_samples_are_averaged_without_our_own_refusals() {
         ),
     ] {
         let rig = Controlled::new(controller, ROOMY);
-        samples.iter().chain([&ours, &left]).for_each(|sample| rig.sample(sample));
+        samples.iter().chain([&ours]).for_each(|sample| rig.sample(sample));
         rig.second([0]);
         assert_eq!(
             (rig.status().reading, rig.status().invalid_reports),
             (reading, 0),
             "{samples:?}"
         );
+    }
+}
+
+#[test]
+fn orca_is_read_in_every_form_and_zero_means_unset() {
+    for (header, reading) in [
+        ("BIN CQAAAAAAAOg/", Some(0.75)),
+        // With `rps`, a named metric and an application's utilization.
+        ("BIN CQAAAAAAAOg/GKwCQgwKAWERAAAAAAAA8D9JAAAAAAAA0D8=", Some(0.25)),
+        ("BIN CQAAAAAAAOg/GKwCQgwKAWERAAAAAAAA8D9JAAAAAAAA0D8", Some(0.25)),
+        (r#"JSON {"cpuUtilization": "0.75"}"#, Some(0.75)),
+        (r#"JSON {"cpu_utilization": 0.75, "application_utilization": 0}"#, Some(0.75)),
+        ("TEXT application_utilization=0, cpu_utilization=0.75", Some(0.75)),
+        ("BIN CQAAAAAA", None),
+        ("BIN Qv///////////wE=", None),
+    ] {
+        let rig = Controlled::new("signal: utilization, max_rate: 9", ROOMY);
+        rig.sample(&[("status", "200"), ("orca", header)]);
+        rig.second([0]);
+        let ControllerStatus { reading: read, invalid_reports, .. } = rig.status();
+        assert_eq!((read, invalid_reports), (reading, reading.is_none().into()), "{header}");
     }
 }
 
