@@ -12,8 +12,12 @@ mod weir;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use self::scenario::Scenario;
+use self::scenario::{Discipline, Scenario};
 use self::weir::Weir;
+
+const SIGNALS: [&str; 4] = ["in_flight", "latency", "error_rate", "utilization"];
+/// The rate signals act once a second and so need long runs, which a faster backend would make slow.
+const MOST_CAPACITY: f64 = 500.0;
 
 /// A run beside the ideal's, in percent and for the p99 as a factor.
 struct Score {
@@ -31,9 +35,7 @@ fn main() {
         "| signal | | median | worst 5% | p99, times the ideal's | critical requests served |"
     );
     println!("|---|---|--:|--:|--:|--:|");
-    for signal in
-        ["in_flight"].into_iter().filter(|it| arguments.first().is_none_or(|only| only == it))
-    {
+    for signal in SIGNALS.into_iter().filter(|it| arguments.first().is_none_or(|only| only == it)) {
         for (overloaded, name) in [(true, "overloaded"), (false, "not overloaded")] {
             let scores = on_all_cores(&seeds, |seed| score(signal, seed, overloaded));
             let show = |figure: fn(&Score) -> f64, part: f64, digits| {
@@ -50,22 +52,31 @@ fn main() {
     }
 }
 
-fn score(signal: &str, seed: u64, overloaded: bool) -> Score {
-    let scenario = Scenario::draw(seed, overloaded, f64::INFINITY);
+/// There is none for an overload that the signal cannot see.
+fn score(signal: &'static str, seed: u64, overloaded: bool) -> Option<Score> {
+    let most_capacity = if signal == "in_flight" { f64::INFINITY } else { MOST_CAPACITY };
+    let scenario = Scenario::draw(seed, overloaded, most_capacity);
+    let rejects = matches!(scenario.discipline, Discipline::Rejecting(_));
+    if overloaded && signal == if rejects { "latency" } else { "error_rate" } {
+        return None;
+    }
     let ideal = ideal::ideal(&scenario, overloaded);
-    let ours = run::run(&scenario, &mut Weir::new(&scenario, format!("signal: {signal}")));
-    Score {
+    let ours = run::run(&scenario, &mut Weir::new(&scenario, signal));
+    Some(Score {
         goodput: 100.0 * ours.good as f64 / ideal.good as f64,
         p99: ours.p99 / ideal.p99,
         critical: 100.0 * ours.good_critical as f64 / ideal.good_critical as f64,
-    }
+    })
 }
 
-fn on_all_cores(seeds: &std::ops::Range<u64>, score: impl Fn(u64) -> Score + Sync) -> Vec<Score> {
+fn on_all_cores(
+    seeds: &std::ops::Range<u64>,
+    score: impl Fn(u64) -> Option<Score> + Sync,
+) -> Vec<Score> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let mine = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        Vec::from_iter(mine.take_while(|seed| seeds.contains(seed)).map(&score))
+        Vec::from_iter(mine.take_while(|seed| seeds.contains(seed)).filter_map(&score))
     };
     std::thread::scope(|scope| {
         let cores = std::thread::available_parallelism().unwrap().get();
