@@ -13,7 +13,7 @@ use self::weir::Weir;
 const UTILIZATION: &str = "signal: utilization";
 
 fn run(scenario: &Scenario, settings: &str) -> Run {
-    scenario.run(&mut Weir::new(scenario, settings))
+    scenario.run(&mut Weir::new(&scenario.rates, scenario.tenants, settings))
 }
 
 #[track_caller]

@@ -5,18 +5,11 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::weir::Weir;
+use super::weir::{Load, Weir};
 use crate::tools::simulate::backend::{Backend, STEPS_PER_SECOND, Work};
 
 /// Arrivals come in this many parts in each step of the backend.
 const PARTS: usize = 5;
-
-#[derive(Clone, Copy)]
-pub struct Load {
-    pub utilization: f64,
-    pub latency: f64,
-    pub error_rate: f64,
-}
 
 #[derive(Clone)]
 pub struct Scenario {

@@ -1,9 +1,16 @@
 //! What stands in front of the simulated backend.
 
+use std::ops::Range;
 use std::time::Duration;
 
-use super::scenario::{Load, Scenario};
 use crate::{Call, Descriptor, Engine, ManualClock, Policy, Settings};
+
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub utilization: f64,
+    pub latency: f64,
+    pub error_rate: f64,
+}
 
 pub struct Weir {
     engine: Engine,
@@ -11,13 +18,13 @@ pub struct Weir {
 }
 
 impl Weir {
-    pub fn new(scenario: &Scenario, settings: &str) -> Self {
-        let limit = if scenario.tenants > 1 { 1_000.0 } else { scenario.rates.end };
+    pub fn new(rates: &Range<f64>, tenants: usize, settings: &str) -> Self {
+        let limit = if tenants > 1 { 1_000.0 } else { rates.end };
         let policy = format!(
             "domain: d
 controllers: [{{name: c, min_rate: {}, max_rate: {}, {settings}}}]
 descriptors: [{{key: k, rate_limit: {{algorithm: token_bucket, limit: {limit}, window: 1s, controller: c}}}}]",
-            scenario.rates.start, scenario.rates.end
+            rates.start, rates.end
         );
         let clock = ManualClock::default();
         Self {
