@@ -8,7 +8,7 @@ mod pattern;
 mod queue;
 pub(crate) mod report;
 #[cfg(test)]
-mod trial;
+mod steering;
 
 pub(crate) use pattern::Pattern;
 
