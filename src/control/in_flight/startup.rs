@@ -48,16 +48,18 @@ impl Startup {
         }
         let (typical, age) = (requests.typical.get(), requests.oldest_age(now));
         // Many are still out, too many for lost releases: the answers so far may all be cache hits.
-        if !requests.cohort.is_mostly_done() && requests.awaited() > 0.18 * self.answered {
-            let usual = (self.logarithms / self.answered).exp();
-            if age > (STREAM * usual).max(SLOW) && self.answered > ANSWERS.max(requests.awaited()) {
-                requests.typical.set(3.0 * usual);
-                self.most_base = Some(3.0 * usual);
-            } else {
-                requests.typical.set(typical.max(age));
-            }
+        let (usual, are_out) =
+            ((self.logarithms / self.answered).exp(), requests.awaited() > 0.18 * self.answered);
+        if are_out
+            && age > (STREAM * usual).max(SLOW)
+            && self.answered > ANSWERS.max(requests.awaited())
+        {
+            requests.typical.set(3.0 * usual);
+            self.most_base = Some(3.0 * usual);
         } else if requests.cohort.is_mostly_done() {
             requests.typical.set(typical.min(2.0 * requests.cohort.longest.max(self.base)));
+        } else if are_out {
+            requests.typical.set(typical.max(age));
         }
         let base = self.base_without_queue(requests.cohort.latency(now));
         self.base = base.min(self.most_base.unwrap_or(base)).max(SHORTEST);

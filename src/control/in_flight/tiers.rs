@@ -25,13 +25,13 @@ impl Tiers {
     pub fn rank(&self, priority: Priority, now: f64, typical: f64) -> Option<f64> {
         let (tier, lately) = (priority as usize, Some(now - MEMORY * typical));
         let is_shed = |it: &Tier| it.refused > SHED && it.arrived > lately;
-        let lower = &self.0[..tier];
+        // A lower tier may be rare, and its requests long.
+        let (lower, present) = (&self.0[..tier], lately.map(|it| it.min(now - 1.0)));
         if self.0[tier + 1..].iter().any(is_shed) {
             None
-        } else if is_shed(&self.0[tier]) && lower.iter().all(|it| it.admitted <= lately) {
+        } else if is_shed(&self.0[tier]) && lower.iter().all(|it| it.admitted <= present) {
             Some(0.0)
         } else {
-            let present = lately.map(|it| it.min(now - 1.0));
             Some(lower.iter().filter(|it| it.arrived > present).count() as f64)
         }
     }

@@ -9,6 +9,8 @@ const LONGEST: f64 = 2.5;
 const MEMORY: f64 = 16.0;
 /// Until it has seen this many, it may have seen only the quick part of the traffic.
 const SETTLED: f64 = 3000.0;
+/// A request of less than this is hardly a stream.
+const BRIEF: f64 = 0.25;
 /// The clock tells no shorter time.
 pub const SHORTEST: f64 = 1e-6;
 
@@ -26,7 +28,9 @@ impl TypicalLatency {
 
     /// How many times as long a latency is, or less while that is uncertain.
     pub fn lengths(&self, latency: f64) -> f64 {
-        latency / self.seconds * (self.all_answers / SETTLED).clamp(0.08, 1.0)
+        let certainty =
+            if latency < BRIEF { (self.all_answers / SETTLED).clamp(0.08, 1.0) } else { 1.0 };
+        latency / self.seconds * certainty
     }
 
     pub fn set(&mut self, seconds: f64) {

@@ -12,7 +12,7 @@ use super::tiers::{Tiers, raised};
 use crate::control::{Outcome, Priority};
 
 /// Outside deep probes, each rank has these places more for its bursts.
-const BURST: f64 = 12.0;
+const BURST: f64 = 32.0;
 /// A cohort wants about this many requests that are no cache hits, or fewer if latencies hardly vary.
 const COHORT: f64 = 20.0;
 const LARGEST_COHORT: f64 = 256.0;

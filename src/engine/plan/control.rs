@@ -15,8 +15,8 @@ const SMALL_SHARE: f64 = 1.0;
 
 impl<'a> Plan<'a> {
     /// Adds the controller's meters beside `own`, the operation of one of its limits. A call is one
-    /// request to the backend, so one limit counts for each controller: the first of those that are
-    /// enforced.
+    /// request to the backend, so one limit counts for each controller: of those that are enforced, the
+    /// first of the highest priority.
     pub(super) fn control(
         &mut self,
         own: PlannedOp<'a>,
@@ -34,11 +34,15 @@ impl<'a> Plan<'a> {
         if own.action != Action::Charge {
             return;
         }
-        match self.ops.iter().find(|op| is_its_meter(op)).map(|op| op.vote) {
-            Some(Vote::Abstain) if own.vote != Vote::Abstain => {
-                self.ops.retain(|op| !is_its_meter(op))
+        let rank = |op: &PlannedOp| match op.purpose {
+            Purpose::Share { priority, .. } if is_its_meter(op) => {
+                Some((op.vote != Vote::Abstain, priority))
             }
-            Some(_) => return,
+            _ => None,
+        };
+        match self.ops.iter().find_map(rank) {
+            Some(first) if first >= (own.vote != Vote::Abstain, priority) => return,
+            Some(_) => self.ops.retain(|op| !is_its_meter(op)),
             None => {}
         }
         // Controllers go on locally while a shared store is away.

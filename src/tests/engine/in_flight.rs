@@ -224,6 +224,66 @@ fn only_a_request_that_goes_to_the_backend_is_counted() {
 }
 
 #[test]
+fn a_call_has_the_highest_priority_of_its_limits() {
+    let rules = format!("{}- {{key: pay, rate_limit: {{{ROOMY}, priority: critical}}}}", users());
+    for controller in ["", "max_rate: 100", "law: step, max_rate: 100"] {
+        let rig = rig(controller, &rules);
+        (0..).find(|user| !rig.ask(&format!("user={user}")).admitted);
+        assert!(
+            rig.ask("user=a pay=a").admitted && rig.ask("pay=b user=b").admitted,
+            "{controller}"
+        );
+    }
+}
+
+#[test]
+fn a_call_that_waits_its_turn_is_not_timed() {
+    let rig = rig(
+        "",
+        "- {key: user, rate_limit: {algorithm: leaky_bucket, limit: 1, window: 1s, queue: 5, controller: app}}",
+    );
+    assert_eq!([(); 2].map(|()| rig.ask("user=a").lease.is_some()), [true, false]);
+    assert_eq!(in_flight(&rig).count, 1);
+}
+
+/// Requests that need no worker. Each source sends one every so many steps, which ends so many steps later.
+fn refusals<const N: usize>(
+    seconds: u32,
+    sources: [(u32, std::ops::Range<u32>, Outcome); N],
+) -> u32 {
+    let (rig, mut random, mut refused) = (rig("", &users()), Rng::with_seed(2), 0);
+    let mut ends = std::collections::BTreeMap::<u32, Vec<_>>::new();
+    for step in 0..100 * seconds {
+        for (_, length, outcome) in sources.iter().filter(|it| step % it.0 == 0) {
+            match rig.ask("user=a").lease {
+                Some(lease) => ends
+                    .entry(step + random.u32(length.clone()))
+                    .or_default()
+                    .push((lease, *outcome)),
+                None => refused += 1,
+            }
+        }
+        rig.advance(0.01);
+        for (lease, outcome) in ends.remove(&step).unwrap_or_default() {
+            rig.finish(rig.limiter.release(lease.as_bytes(), outcome, None));
+        }
+    }
+    refused
+}
+
+#[test]
+fn streams_hung_endpoints_and_slow_backends_are_no_overload() {
+    let quick = || (2, 1..4, Outcome::Ok);
+    let refused = [
+        refusals(90, [quick(), (8, 100..3_000, Outcome::Ok)]),
+        refusals(30, [quick(), (1, 500..501, Outcome::Abandoned)]),
+        refusals(200, [(5, 1..6_000, Outcome::Ok)]),
+    ];
+    // Each case has 4,000 requests or more.
+    assert!(refused.iter().all(|it| *it < 5), "{refused:?}");
+}
+
+#[test]
 fn a_shadow_rule_refuses_nothing_and_hides_no_enforced_one() {
     let rules = format!("{}- {{key: trial, shadow_mode: true, rate_limit: {{{ROOMY}}}}}", users());
     let enforced = rig("", &rules);

@@ -76,6 +76,21 @@ async fn a_replica_that_started_without_redis_learns_the_secret_of_leases() {
 }
 
 #[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_replica_whose_releases_come_through_redis_admits_all_when_it_fails() {
+    let mut redis = Redis::start("");
+    let start = async || Store::Memory.builder(&policy()).redis(redis.url()).start().await.unwrap();
+    let (one, other) = (start().await, start().await);
+    let _held = one.admit(&user("ann")).await.unwrap();
+    assert!(
+        other.release(one.admit(&user("ann")).await.unwrap().into_decision().lease.unwrap()).await
+    );
+    until(&one, "the end has come", |it| it.count == 1).await;
+    redis.kill();
+    eventually("it expects no ends", async || one.controllers()[0].silent).await;
+}
+
+#[tokio::test]
 async fn the_layer_tells_how_each_request_ended() {
     let limiter = Store::Memory.builder(&policy()).start().await.unwrap();
     let mut app: Router = Router::new()
