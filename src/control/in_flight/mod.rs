@@ -25,8 +25,10 @@ use crate::store::Key;
 use crate::time::{Period, UnixTime};
 
 /// With no end heard of for this many seconds, and typical latencies, releases have stopped coming.
-const SILENCE_SECONDS: f64 = 5.0;
+const SILENCE_SECONDS: f64 = 2.0;
 const SILENCE_LATENCIES: f64 = 10.0;
+/// The same before the first answer, when the backend may just be slow.
+const FIRST_SILENCE_SECONDS: f64 = 5.0;
 /// The silence is counted from this admission after the last end, so one lost release starts none.
 const UNANSWERED: u64 = 4;
 
@@ -186,7 +188,10 @@ impl InFlight {
     }
 
     fn is_silent_at(&self, now: f64) -> bool {
-        let longest = SILENCE_SECONDS.max(SILENCE_LATENCIES * self.window.requests.typical.get());
+        let longest = match self.window.requests.typical.get() {
+            0.0 => FIRST_SILENCE_SECONDS,
+            typical => SILENCE_SECONDS.max(SILENCE_LATENCIES * typical),
+        };
         self.unanswered.0 >= UNANSWERED && now > self.unanswered.1 + longest
     }
 

@@ -52,7 +52,7 @@ impl Startup {
             ((self.logarithms / self.answered).exp(), requests.awaited() > 0.18 * self.answered);
         if are_out
             && age > (STREAM * usual).max(SLOW)
-            && self.answered > ANSWERS.max(requests.awaited())
+            && self.answered > ANSWERS.max(requests.awaited() / 5.0)
         {
             requests.typical.set(3.0 * usual);
             self.most_base = Some(3.0 * usual);

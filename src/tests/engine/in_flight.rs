@@ -276,11 +276,16 @@ fn streams_hung_endpoints_and_slow_backends_are_no_overload() {
     let quick = || (2, 1..4, Outcome::Ok);
     let refused = [
         refusals(90, [quick(), (8, 100..3_000, Outcome::Ok)]),
-        refusals(30, [quick(), (1, 500..501, Outcome::Abandoned)]),
+        refusals(60, [quick(), (4, 500..501, Outcome::Abandoned)]),
         refusals(200, [(5, 1..6_000, Outcome::Ok)]),
     ];
     // Each case has 4,000 requests or more.
     assert!(refused.iter().all(|it| *it < 5), "{refused:?}");
+
+    // With most requests hanging from the start, the first limit is met before any can be told apart.
+    let [at_first, in_all] =
+        [10, 40].map(|seconds| refusals(seconds, [quick(), (1, 500..501, Outcome::Abandoned)]));
+    assert!(at_first < 500 && in_all == at_first, "{at_first}, {in_all}");
 }
 
 #[test]
