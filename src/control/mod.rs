@@ -97,7 +97,7 @@ pub struct ControllerStatus {
     pub reading: Option<f64>,
     /// How many reporters count.
     pub reporters: usize,
-    /// No report has come for five seconds.
+    /// Reports, or with `in_flight` releases, have stopped coming.
     pub silent: bool,
     /// How many reports it has refused or ignored.
     pub invalid_reports: u64,

@@ -57,7 +57,9 @@ impl Startup {
             requests.typical.set(3.0 * usual);
             self.most_base = Some(3.0 * usual);
         } else if requests.cohort.is_mostly_done() {
-            requests.typical.set(typical.min(2.0 * requests.cohort.longest.max(self.base)));
+            requests.typical.set(
+                typical.min(2.0 * requests.cohort.longest.max(self.latencies / self.answered)),
+            );
         } else if are_out {
             requests.typical.set(typical.max(age));
         }

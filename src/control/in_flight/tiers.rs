@@ -25,11 +25,11 @@ impl Tiers {
     pub fn rank(&self, priority: Priority, now: f64, typical: f64) -> Option<f64> {
         let (tier, lately) = (priority as usize, Some(now - MEMORY * typical));
         let is_shed = |it: &Tier| it.refused > SHED && it.arrived > lately;
-        // A lower tier may be rare, and its requests long.
+        // A lower tier may be rare.
         let (lower, present) = (&self.0[..tier], lately.map(|it| it.min(now - 1.0)));
         if self.0[tier + 1..].iter().any(is_shed) {
             None
-        } else if is_shed(&self.0[tier]) && lower.iter().all(|it| it.admitted <= present) {
+        } else if is_shed(&self.0[tier]) && lower.iter().all(|it| it.admitted <= lately) {
             Some(0.0)
         } else {
             Some(lower.iter().filter(|it| it.arrived > present).count() as f64)

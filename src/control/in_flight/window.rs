@@ -11,7 +11,7 @@ use super::startup::{FIRST_COHORT, Startup};
 use super::tiers::{Tiers, raised};
 use crate::control::{Outcome, Priority};
 
-/// Outside deep probes, each rank has these places more for its bursts.
+/// Outside deep probes, a higher tier has these places more for its bursts.
 const BURST: f64 = 32.0;
 /// A cohort wants about this many requests that are no cache hits, or fewer if latencies hardly vary.
 const COHORT: f64 = 20.0;
@@ -150,7 +150,7 @@ impl Window {
         match &self.phase {
             _ if rank == 0.0 => limit + favour * limit.sqrt(),
             Phase::Probing(probe) if probe.cuts_all => raised(limit, rank),
-            _ => raised(limit.max(self.law.limit), rank) + BURST * rank,
+            _ => raised(limit.max(self.law.limit), rank) + BURST,
         }
     }
 

@@ -23,6 +23,8 @@ fn users() -> String {
 }
 
 fn rig(controller: &str, rules: &str) -> Rig {
+    // It draws the secret, and so which keys collide in a sketch.
+    fastrand::seed(1);
     Rig::with(&yaml(controller, rules), Settings::default(), Default::default())
 }
 
