@@ -26,7 +26,7 @@ use crate::time::{Period, UnixTime};
 
 /// With no end heard of for this many seconds, and typical latencies, releases have stopped coming.
 const SILENCE_SECONDS: f64 = 2.0;
-const SILENCE_LATENCIES: f64 = 10.0;
+const SILENCE_LATENCIES: f64 = 6.0;
 /// The same before the first answer, when the backend may just be slow.
 const FIRST_SILENCE_SECONDS: f64 = 5.0;
 /// The silence is counted from this admission after the last end, so one lost release starts none.
