@@ -31,7 +31,6 @@ const MILDEST_HOLD: f64 = 0.6;
 /// In trouble the need may be far off, so a probe then holds this part at least.
 const DEEPEST_HOLD: f64 = 0.27;
 /// Scheduled probes are at least this many typical latencies apart.
-
 const PROBE_INTERVAL: f64 = 32.0;
 
 #[derive(Default)]
