@@ -40,6 +40,8 @@ use crate::time::UnixTime;
 /// A call counts toward the total for at most this long at the rate, or this many typical costs.
 const LARGEST_COST_SECONDS: f64 = 0.25;
 const LARGEST_COST_TIMES: f64 = 4.0;
+/// What is left out in that way comes to no more than this part of the rate, in the long run.
+const FORGIVEN_PART: f64 = 0.05;
 
 /// One controller at work.
 pub(crate) struct Controller {
@@ -51,6 +53,8 @@ pub(crate) struct Controller {
     shares: Tiers<[AtomicU64; 2]>,
     /// A geometric mean of the latest admitted costs.
     typical_cost: AtomicU64,
+    /// Hits that were left out of the total, and not yet made up for. Until they are, costs count in full.
+    forgiven: AtomicU64,
     counts: Mutex<Counts>,
     samples: Mutex<Samples>,
     reporters: Mutex<Reporters>,
@@ -125,9 +129,11 @@ impl Controller {
             in_flight: in_flight.as_ref().map(|it| it.lock().status()),
             ..ControllerStatus::default()
         };
+        let mut law = Law::new(&spec, rate);
+        predecessor.inspect(|it| law.succeed(&it.state.lock().law));
         let controller = Self {
             state: Mutex::new(State {
-                law: Law::new(&spec, rate),
+                law,
                 ticked: now,
                 heard: now,
                 status,
@@ -139,6 +145,7 @@ impl Controller {
             rate: AtomicU64::default(),
             shares: Default::default(),
             typical_cost: AtomicU64::new(1.0_f64.to_bits()),
+            forgiven: AtomicU64::default(),
             counts: Mutex::default(),
             samples: Mutex::default(),
             reporters: Mutex::default(),
@@ -161,6 +168,9 @@ impl Controller {
 
     /// The part of a cost that counts toward the total. The rest holds up only its own key.
     pub fn shared_cost(&self, cost: u64) -> u64 {
+        if f64::from_bits(self.forgiven.load(Relaxed)) > 0.0 {
+            return cost;
+        }
         let typical = f64::from_bits(self.typical_cost.load(Relaxed));
         cost.min((LARGEST_COST_TIMES * typical).max(LARGEST_COST_SECONDS * self.rate()) as u64)
     }
@@ -179,6 +189,9 @@ impl Controller {
         counts.demand[priority as usize].record(key, weight, shared, within_share);
         if admitted {
             counts.admitted += shared as f64;
+            if shared < cost {
+                self.forgiven.store(((cost - shared) as f64).to_bits(), Relaxed);
+            }
             let typical = f64::from_bits(self.typical_cost.load(Relaxed));
             let moved = typical * (cost.max(1) as f64 / typical).sqrt().sqrt();
             // A store would take the cache line from every other core.
@@ -225,6 +238,9 @@ impl Controller {
                 return now + period;
             }
         }
+        let made_up = FORGIVEN_PART * self.rate() * seconds;
+        self.forgiven
+            .update(Relaxed, Relaxed, |it| (f64::from_bits(it) - made_up).max(0.0).to_bits());
         let Counts { mut demand, admitted } = std::mem::take(&mut *self.counts.lock());
         if state.peers.following {
             self.counts.lock().admitted += admitted;

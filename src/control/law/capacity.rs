@@ -12,6 +12,8 @@ const TOLERATED_FAILURES: f64 = 0.05;
 const NOMINAL_LATENCY: f64 = 1.0;
 /// A reported error rate above this is taken for timeouts: a backend that rejects still serves some.
 const COLLAPSED: f64 = 0.9;
+/// A report describes the second before it, waits to be read, and a cut takes a second to bite.
+const REPORT_LAG: f64 = 3.0;
 /// In silence, a cut rate grows by this factor each second, or each latency if that is longer.
 const SILENT_GROWTH: f64 = 1.2;
 /// Samples are not missing until so many hits have brought none.
@@ -22,7 +24,7 @@ pub struct Capacity {
     unreported: Span,
     latest: Reading,
     /// The rate and the latency when the backend was last well.
-    healthy: (f64, f64),
+    pub healthy: (f64, f64),
 }
 
 enum Bounds {
@@ -78,6 +80,7 @@ impl Capacity {
                 let abandoned = if is_collapsed { value } else { abandoned };
                 let next = queue.next(span, requests, 5.0 * abandoned * NOMINAL_LATENCY, abandoned);
                 let failed = (value - abandoned).max(0.0);
+                failures.lag = if reading.samples.is_none() { REPORT_LAG } else { 0.0 };
                 let next = next.min(failures.next(span, requests, failed, latency));
                 (next, queue.is_well() && failures.is_well())
             }

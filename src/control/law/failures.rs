@@ -26,6 +26,8 @@ pub struct Failures {
     /// The part that fails whatever the rate.
     unrelated: f64,
     latency: f64,
+    /// How much later still its readings may come.
+    pub lag: f64,
     /// Seconds until readings describe the present bound.
     settling: f64,
     admitted: Mean,
@@ -50,6 +52,7 @@ impl Failures {
             growth: FIRST_GROWTH,
             unrelated: 0.0,
             latency: 0.0,
+            lag: 0.0,
             settling: 0.0,
             admitted: Mean::default(),
             failed: Mean::default(),
@@ -83,7 +86,7 @@ impl Failures {
         let admitted = std::mem::take(&mut self.admitted).value();
         let round = Round { bound: self.bound, admitted, failed, standard_error };
         if let Some(before) = self.before_cut.take().filter(|it| !self.has_helped(it, &round)) {
-            (self.unrelated, self.settling) = (before.failed.max(failed), self.latency);
+            (self.unrelated, self.settling) = (before.failed.max(failed), self.latency + self.lag);
             return before.bound;
         }
         let noise = SIGNIFICANCE * standard_error;
@@ -92,8 +95,12 @@ impl Failures {
         if failed - noise > self.unrelated + self.target && admitted > 0.0 {
             // The fewer requests a round has, the likelier a needless cut, so the sooner it must fade.
             self.growth = FIRST_GROWTH.max(0.5 / requests.sqrt());
-            (self.before_cut, self.settling) = (Some(round), self.latency);
+            (self.before_cut, self.settling) = (Some(round), self.latency + self.lag);
             return admitted * ((1.0 - failed) / (1.0 - self.target)).clamp(CUTS.0, CUTS.1);
+        }
+        // More is about to be admitted, and the next round must not pair that with older failures.
+        if admitted > 0.7 * self.bound {
+            self.settling = self.lag;
         }
         let grown = self.bound * (1.0 + self.growth);
         self.growth = (2.0 * self.growth).min(1.0);

@@ -46,6 +46,13 @@ impl Law {
         }
     }
 
+    /// Takes over where to return to in silence.
+    pub fn succeed(&mut self, earlier: &Self) {
+        if let (Self::Capacity(law), Self::Capacity(earlier)) = (self, earlier) {
+            law.healthy = earlier.healthy;
+        }
+    }
+
     /// The rate to follow `rate`.
     pub fn next(&mut self, rate: f64, second: &Second) -> f64 {
         match self {

@@ -103,7 +103,7 @@ async fn a_prefix_may_hold_braces_even_on_a_cluster() {
             let call = format!("user=a{user} user=b{user} user=c{user}");
             assert!(first.admits(&call).await && !second.admits(&call).await, "{prefix}");
         }
-        let keys = cluster.servers.iter().flat_map(|it| it.run::<Vec<String>>("KEYS *"));
+        let keys = cluster.servers.iter().flat_map(|it| it.counters());
         assert_eq!(keys.filter(|key| key.starts_with(&format!("{stored}weir:v1:{{"))).count(), 60);
     }
     // Each call went straight to the node that has its keys.
@@ -129,7 +129,7 @@ async fn redis_may_be_named_in_any_way_that_the_reference_knows() {
         let mut command = ratelimit(&format!("{files} REDIS_SOCKET_TYPE=tcp {form}"));
         let weir = Weir::spawn(command.current_dir(&sockets)).unwrap();
         assert!(weir.admits(&format!("user={number}")).await);
-        assert_eq!(redis.run::<Vec<String>>("KEYS *").len(), number + 1, "{form}");
+        assert_eq!(redis.counters().len(), number + 1, "{form}");
     }
 }
 

@@ -117,7 +117,7 @@ async fn a_foreign_value_affects_its_key_alone_and_is_left_as_it_is() {
             let redis = Redis::start("");
             let weir = replica(&redis.url(), &user_policy(limit));
             assert!(weir.admits("user=a").await);
-            let key = redis.run::<Vec<String>>("KEYS *").remove(0);
+            let key = redis.counters().remove(0);
             redis.run::<()>(&format!("DEL {key}"));
             redis.run::<()>(&foreign.replace("{}", &key));
             assert_eq!(

@@ -68,7 +68,7 @@ async fn a_cluster_spreads_keys_that_all_expire_and_a_refusal_leaves_nothing_cha
         let keys: Vec<String> = node.run("KEYS *");
         assert!(keys.len() > 50, "{}", keys.len());
         assert!(keys.iter().all(|key| key.starts_with("weir:v1:{")
-            && key.len() == 34
+            && (key.len() == 34 || key.ends_with("}lease-secret"))
             && node.run::<i64>(&format!("PTTL {key}")) > 0));
     }
 }

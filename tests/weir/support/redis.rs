@@ -77,6 +77,11 @@ impl Redis {
         self.try_run(words).unwrap_or_else(|error| panic!("{words}: {error}"))
     }
 
+    pub fn counters(&self) -> Vec<String> {
+        let keys = self.run::<Vec<String>>("KEYS *").into_iter();
+        keys.filter(|key| !key.ends_with("}lease-secret")).collect()
+    }
+
     pub fn says(&self, words: &str, part: &str) -> bool {
         self.try_run::<redis::Value>(words).is_ok_and(|reply| format!("{reply:?}").contains(part))
     }

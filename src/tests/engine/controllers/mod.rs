@@ -160,6 +160,36 @@ fn one_wild_or_silent_reporter_moves_nothing_and_silence_undoes_a_cut_gradually(
 }
 
 #[test]
+fn silence_undoes_a_cut_after_an_edit_too() {
+    let rig = Controlled::new(LATENCY, ROOMY);
+    for millis in [20.0, 20.0, 2_000.0, 2_000.0] {
+        rig.report("", latency(millis));
+        rig.second([300]);
+    }
+    assert!(rig.status().rate < 50.0);
+    let edited = yaml(&LATENCY.replace("max_rate: 100", "max_rate: 200"), ROOMY);
+    rig.0.limiter.core.set_policy(Policy::parse(&edited).unwrap());
+    (0..20).for_each(|_| _ = rig.second([300]));
+    assert_eq!(rig.status().rate, 100.0);
+}
+
+#[test]
+fn late_reports_of_errors_do_not_undo_a_cut_that_helps() {
+    for (demand, lag) in [(40, 0), (40, 1), (100, 1), (200, 1)] {
+        let (rig, mut admitted) =
+            (Controlled::new("signal: error_rate, max_rate: 1000", ROOMY), Vec::new());
+        for second in 0..80_usize {
+            let seen: usize = second.checked_sub(lag + 1).map_or(0, |it| admitted[it]);
+            let error_rate = Some(seen.saturating_sub(demand / 2) as f64 / seen.max(1) as f64);
+            rig.report("", Load { error_rate, ..Load::default() });
+            admitted.push(rig.second([demand])[0]);
+        }
+        let load = admitted[20..].iter().sum::<usize>() as f64 / (30 * demand) as f64;
+        assert!((0.9..1.35).contains(&load), "{demand}, {lag}: {load} of capacity, {admitted:?}");
+    }
+}
+
+#[test]
 fn a_bad_report_is_named_and_moves_nothing() {
     let rig = Controlled::new(LATENCY, ROOMY);
     for (controller, reporter, load, cause) in [

@@ -73,6 +73,15 @@ fn one_huge_cost_holds_up_only_its_own_key() {
 }
 
 #[test]
+fn a_stream_of_large_costs_among_small_ones_counts_in_full() {
+    let (rig, mut hits) = (Controlled::new(FIXED, ROOMY), 0);
+    for second in 0..200 {
+        hits += 1_000 * rig.0.admitted(&format!("user=large{second}#1000"), 1) + rig.second([6])[0];
+    }
+    assert!((15_000..23_000).contains(&hits), "{hits}");
+}
+
+#[test]
 fn costs_that_are_all_large_count_in_full() {
     let rig = Controlled::new(FIXED, ROOMY);
     let admitted = (0..1_000).filter(|user| {
