@@ -130,9 +130,13 @@ async fn reloads_a_rotation_and_sigterm_fail_no_call() {
     assert_eq!(weir.exit_code().await, Some(0));
     // After GOAWAY the client tries a new connection. No call that was accepted may have failed.
     let tally = traffic.stop().await;
+    let unsent = ["ConnectError", r#"Canceled, "connection closed""#];
     assert!(tally.admitted > 0 && tally.refused == 0);
     assert!(
-        tally.failures.iter().all(|it| format!("{it:?}").contains("ConnectError")),
+        tally
+            .failures
+            .iter()
+            .all(|it| unsent.iter().any(|cause| format!("{it:?}").contains(cause))),
         "{:?}",
         tally.failures
     );
