@@ -71,6 +71,7 @@ impl Capacity {
         let Reading { value, overloaded, abandoned, latency, .. } = reading;
         let (next, is_well) = match &mut self.bounds {
             Bounds::Latency(queue, failures) => {
+                queue.may_be_capped = reading.samples.is_none();
                 let next = queue.next(span, requests, value, abandoned);
                 let next = next.min(failures.next(span, requests, overloaded, latency));
                 (next, queue.is_well() && failures.is_well())

@@ -108,7 +108,8 @@ impl Failures {
     }
 
     fn has_helped(&self, before: &Round, after: &Round) -> bool {
-        let failed = after.failed + after.standard_error;
+        // A reporter has measured its rate over requests of its own, so ours tell nothing of its error.
+        let failed = after.failed + if self.lag > 0.0 { 0.0 } else { after.standard_error };
         let cut = (before.admitted / after.admitted).max(1.05);
         failed < self.target || 1.0 - failed > (1.0 - before.failed) * cut.powf(HELPFUL)
     }

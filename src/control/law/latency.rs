@@ -52,7 +52,12 @@ const SIMILAR: f64 = 1.45;
 const MOST_ABANDONED: f64 = 0.15;
 const MOST_TARGETS: f64 = 20.0;
 
+/// A reporter's latency may stand still at its timeout. So many deeper cuts come before it is believed.
+const DOUBTS: i32 = 2;
+
 pub struct Latency {
+    /// Readings do not say whether requests were abandoned.
+    pub may_be_capped: bool,
     target: f64,
     rates: (f64, f64),
     bound: f64,
@@ -74,6 +79,8 @@ struct Drain {
     batch: Batch,
     /// The latency of the batch before.
     previous: f64,
+    /// How often the cut was halved, since latency stood still.
+    doubts: i32,
 }
 
 #[derive(Default)]
@@ -87,6 +94,7 @@ struct Batch {
 impl Latency {
     pub fn new(target: f64, bound: f64, rates: (f64, f64)) -> Self {
         Self {
+            may_be_capped: false,
             target,
             rates,
             bound,
@@ -148,7 +156,8 @@ impl Latency {
         let queued = (self.latency.value() - goal).max(0.0) / (ROUND_TRIPS * round_trip);
         let least =
             (TRICKLE / round_trip).clamp(LEAST.0 * drain.capacity, LEAST.1 * drain.capacity);
-        (DRAINING * drain.capacity * (-queued - 3.0 * abandoned).exp()).max(least)
+        (DRAINING * drain.capacity * (-queued - 3.0 * abandoned).exp() / 2.0_f64.powi(drain.doubts))
+            .max(least)
     }
 
     fn grow_or_start_drain(&mut self, span: Span) {
@@ -165,6 +174,7 @@ impl Latency {
                 peak: latency,
                 batch: Batch::default(),
                 previous: latency,
+                doubts: 0,
             });
             return;
         }
@@ -172,7 +182,8 @@ impl Latency {
         self.bound *= 1.0 + self.growth * room * round_trips;
         let faster = ACCELERATION.powf(round_trips * (room - 0.2));
         self.growth = (self.growth * faster).clamp(FIRST_GROWTH, 1.0);
-        self.unrelated *= 1.0 - f64::from(is_at_bound) * TOLERANCE_FADING * round_trips;
+        self.unrelated *=
+            1.0 - f64::from(is_at_bound || self.may_be_capped) * TOLERANCE_FADING * round_trips;
     }
 
     fn watch_drain(&mut self) {
@@ -187,6 +198,10 @@ impl Latency {
         } else if let Some(settled) =
             drain.settled(latency).filter(|it| *it < MOST_TARGETS * self.target)
         {
+            if self.may_be_capped && drain.doubts < DOUBTS {
+                drain.doubts += 1;
+                return;
+            }
             self.unrelated = settled;
             if settled * SIMILAR < drain.peak {
                 self.bound = IDLING * drain.capacity;
